@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(Lanewise VERSION 0.1.0 LANGUAGES C CXX)
+
+include(cmake/Options.cmake)
+include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
+
+# A folder includes only folders that stand before it here; tests/layering.cmake checks that.
+set(LANEWISE_LAYERS
+  support jobs graph ptx toolchain analysis engine profile target model findings sweep optimize
+  similarity mpi cuda report cli)
+
+lanewise_add_folders(src ${LANEWISE_LAYERS})
+
+if(LANEWISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(LANEWISE_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,34 @@
+# Every target sets up a fresh machine first. The build itself is CMake's.
+JOBS ?= $(shell nproc)
+
+.PHONY: build demo test lint format bench setup configure clean
+
+build: configure
+	cmake --build build -j $(JOBS) --target lanewise
+
+demo: build
+	build/bin/lanewise profile -o build/demo.lw examples/particles.cu
+
+test: configure
+	cmake --build build -j $(JOBS)
+	ctest --preset default -j $(JOBS)
+
+bench: configure
+	cmake --build build -j $(JOBS) --target lanewise benchmarks
+
+lint: configure
+	scripts/setup.sh lint
+	scripts/lint.sh
+
+format:
+	scripts/setup.sh lint
+	scripts/lint.sh --format
+
+setup:
+	scripts/setup.sh
+
+configure: setup
+	cmake --preset default
+
+clean:
+	rm -rf build

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Runs clang-format and clang-tidy on the named files, or on all code. With --format, rewrites the
+# files' layout and checks nothing. clang-tidy 22 is used because it skips system headers, which
+# makes it several times as fast as earlier versions.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+rewrite=false
+if [[ ${1:-} == --format ]]; then rewrite=true && shift; fi
+mapfile -t files < <(find "${@:-.}" -path ./build -prune -o -type f \
+  \( -name '*.cpp' -o -name '*.hpp' -o -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \) -print | sort)
+
+if $rewrite; then exec clang-format-22 -i "${files[@]}"; fi
+clang-format-22 --dry-run --Werror "${files[@]}"
+
+# Headers are checked through the files that include them. Folders of an optional part that was
+# not configured have no compile commands.
+for file in "${files[@]}"; do
+  if grep -qF "\"file\": \"$(realpath -s "$file")\"" build/compile_commands.json; then printf '%s\0' "$file"; fi
+done | xargs -0 -r -n 1 -P "${JOBS:-$(nproc)}" clang-tidy-22 -p build --quiet \
+  --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Wno-error
+echo "lint: ${#files[@]} files are clean"

@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Installs what is missing on Debian 12: packages through apt, and NVIDIA's compiler, where the
+# machine has no CUDA 13, from NVIDIA's Python packages into build/cuda.
+# `setup.sh lint` installs the linters.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "setup: this is not Debian; make sure that the equivalents of these are installed: $*" >&2
+    return
+  fi
+  local missing=() root=() package
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || root=(sudo)
+  echo "setup: installing ${missing[*]}"
+  "${root[@]}" apt-get update -qq
+  "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+has_cuda_13() {
+  local nvcc
+  for nvcc in build/cuda/bin/nvcc nvcc "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"; do
+    command -v "$nvcc" >/dev/null || continue
+    [[ $("$nvcc" --version) == *"release 13."* ]]
+    return
+  done
+  return 1
+}
+
+install_cuda() {
+  echo "setup: installing NVIDIA's CUDA 13.0 compiler into build/cuda"
+  install_packages python3-venv ca-certificates
+  /usr/bin/python3 -m venv build/cuda-packages
+  build/cuda-packages/bin/pip install -q nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 \
+    nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 \
+    nvidia-cuda-profiler-api==13.0.85
+  local root
+  root=$(echo build/cuda-packages/lib/python3*/site-packages/nvidia/cu13)
+  # The packages leave out the links that nvcc looks for.
+  ln -sfn lib "$root/lib64"
+  ln -sfn libcudart.so.13 "$root/lib/libcudart.so"
+  ln -sfn "${root#build/}" build/cuda
+}
+
+if [[ ${1:-} == lint ]]; then
+  install_packages clang-format-22 clang-tidy-22
+  exit
+fi
+
+install_packages g++ cmake ninja-build ccache pkg-config \
+  libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
+  libzstd-dev liblz4-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
+has_cuda_13 || install_cuda

@@ -1,0 +1,1 @@
+lanewise_library(support PUBLIC fmt::fmt Threads::Threads)

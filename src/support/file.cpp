@@ -1,0 +1,150 @@
+#include "support/file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <iconv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <system_error>
+
+#include "support/error.hpp"
+
+namespace lanewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+InputError system_failure(const fs::path& path, std::string_view action, int code) {
+  const bool full = code == ENOSPC || code == EDQUOT;
+  return {{path.string()},
+          fmt::format("cannot {}: {}", action, std::generic_category().message(code)),
+          full ? "free some space, or choose another place" : "check the path and its permissions"};
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return true;
+}
+
+// Text that is not valid UTF-16 stays as it is, and its reader names the first bad byte.
+std::string from_utf16(std::string bytes) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (converter == reinterpret_cast<iconv_t>(-1)) return bytes;
+  std::string text(bytes.size() * 2, '\0');
+  char* input = bytes.data();
+  char* output = text.data();
+  std::size_t input_left = bytes.size() & ~std::size_t{1};
+  std::size_t output_left = text.size();
+  iconv(converter, &input, &input_left, &output, &output_left);
+  iconv_close(converter);
+  text.resize(text.size() - output_left);
+  return input_left == 0 ? text : bytes;
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path, std::size_t limit) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) throw system_failure(path, "read", errno);
+  const auto refuse_above_limit = [&](std::size_t size) {
+    if (size <= limit) return;
+    throw InputError({path.string()}, fmt::format("the file is over the limit of {} bytes", limit),
+                     "check that this is the right file, or split it");
+  };
+  refuse_above_limit(status.st_size);
+  std::string bytes;
+  bytes.reserve(status.st_size);
+  std::array<char, 65536> buffer{};
+  while (const ssize_t count = read(file.get(), buffer.data(), buffer.size())) {
+    if (count < 0 && errno != EINTR) throw system_failure(path, "read", errno);
+    if (count > 0) bytes.append(buffer.data(), count);
+    refuse_above_limit(bytes.size());
+  }
+  return bytes;
+}
+
+std::string normalize_text(std::string bytes) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    bytes = from_utf16(std::move(bytes));
+  }
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  while (!bytes.empty() && bytes.back() == '\0') bytes.pop_back();
+  std::size_t kept = bytes.find('\r');
+  if (kept == std::string::npos) return bytes;
+  for (std::size_t at = kept; at < bytes.size(); ++at) {
+    if (bytes[at] == '\r' && bytes[at + 1] == '\n') continue;
+    bytes[kept++] = bytes[at] == '\r' ? '\n' : bytes[at];
+  }
+  bytes.resize(kept);
+  return bytes;
+}
+
+std::string read_text_file(const fs::path& path, std::size_t limit) {
+  return normalize_text(read_file(path, limit));
+}
+
+void write_file_atomically(const fs::path& path, std::string_view bytes) {
+  struct stat status{};
+  const bool exists = stat(path.c_str(), &status) == 0;
+  const bool names_a_stream =
+      path.native().starts_with("/dev/std") || path.parent_path() == "/dev/fd";
+  if (exists && (names_a_stream || !S_ISREG(status.st_mode))) {
+    const Descriptor file(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    if (file.get() < 0 || !write_all(file.get(), bytes)) throw system_failure(path, "write", errno);
+    return;
+  }
+  static std::atomic<unsigned> serial;
+  const fs::path target = exists ? fs::canonical(path) : path;  // a link stays a link
+  const fs::path draft = target.parent_path() / fmt::format(".lanewise-{}-{}", getpid(), serial++);
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (file.get() < 0) throw system_failure(path, "write", errno);
+  if (exists) fchmod(file.get(), status.st_mode & 0777);
+  if (!write_all(file.get(), bytes) || fsync(file.get()) != 0 ||
+      rename(draft.c_str(), target.c_str()) != 0) {
+    const int code = errno;
+    unlink(draft.c_str());
+    throw system_failure(path, "write", code);
+  }
+}
+
+TemporaryDirectory::TemporaryDirectory() {
+  const char* chosen = std::getenv("TMPDIR");
+  const fs::path parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+  std::string name = fs::absolute(parent / "lanewise-XXXXXX").string();
+  if (mkdtemp(name.data()) == nullptr) {
+    throw system_failure(parent, "make a temporary directory (see TMPDIR)", errno);
+  }
+  path_ = name;
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace lanewise

@@ -1,0 +1,1 @@
+lanewise_test(support lanewise_support)
