@@ -1,0 +1,75 @@
+// The virtual device's memory. A device address is the host address of the same bytes, so managed
+// and pinned memory need no copies. What makes an address valid in a kernel is its region here.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+
+namespace lanewise::engine {
+
+enum class MemoryKind : std::uint8_t {
+  device,      // cudaMalloc
+  managed,     // cudaMallocManaged, __managed__
+  pinned,      // cudaMallocHost
+  registered,  // the program's own memory: cudaHostRegister
+  variable,    // __device__
+  constant,    // __constant__; kernels cannot write it
+  heap,        // malloc in a kernel
+};
+
+struct Region {
+  std::uint64_t begin = 0;
+  std::uint64_t size = 0;
+  MemoryKind kind = MemoryKind::device;
+
+  std::uint64_t end() const { return begin + size; }
+};
+
+// Safe to use from several threads. A region must not be released while a kernel uses it.
+class DeviceMemory {
+ public:
+  DeviceMemory() = default;
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+  ~DeviceMemory();
+
+  // Zeroed, aligned to at least 256 bytes, and never next to another region, so that a small
+  // overrun is a fault. Null if the host has no room.
+  std::byte* allocate(std::size_t bytes, MemoryKind kind, std::size_t alignment = 256);
+
+  // Makes memory that the caller owns a `registered` region. False if it overlaps another.
+  bool add_region(void* begin, std::size_t bytes);
+
+  // Frees or unregisters the region that starts at `begin`. False if none does.
+  bool release(const void* begin);
+
+  // The region that holds an address.
+  std::optional<Region> find(std::uint64_t address) const;
+  std::optional<Region> find(const void* pointer) const {
+    return find(reinterpret_cast<std::uint64_t>(pointer));
+  }
+
+  // The region closest to an address, for messages about bad ones.
+  std::optional<Region> nearest(std::uint64_t address) const;
+
+  // The total size of the regions of one kind.
+  std::uint64_t bytes_in(MemoryKind kind) const;
+
+  // Releases every region of one kind.
+  void release_all(MemoryKind kind);
+
+ private:
+  struct Entry {
+    Region region;
+    void* storage;  // null if the caller owns it
+  };
+  mutable std::shared_mutex mutex_;
+  std::map<std::uint64_t, Entry> regions_;
+  std::map<MemoryKind, std::uint64_t> totals_;
+};
+
+}  // namespace lanewise::engine

@@ -1,0 +1,72 @@
+// A module loaded on the virtual device: its variables have addresses, and its kernels can run.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/memory.hpp"
+#include "engine/simd_target.hpp"
+#include "ptx/module.hpp"
+
+namespace lanewise::engine {
+
+struct Code;
+class Loader;
+
+struct Parameter {
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;
+};
+
+struct Kernel {
+  const ptx::Module* module = nullptr;
+  ptx::FunctionId function = 0;
+  std::vector<Parameter> parameters;
+  std::uint32_t parameter_bytes = 0;
+  std::uint32_t static_shared_bytes = 0;
+  std::uint32_t local_bytes = 0;     // a thread's, in the kernel's own frame
+  std::uint32_t constant_bytes = 0;  // the module's
+  std::uint32_t live_registers = 0;  // the most 32-bit PTX values alive at once; not ptxas's count
+  std::shared_ptr<const Code> code;
+
+  const ptx::Function& definition() const { return module->functions[function]; }
+};
+
+struct DecodeOptions {
+  SimdTarget target = simd_targets().front();
+  bool optimize = true;  // off, every instruction runs as written; results and counts are the same
+  bool observable = false;  // lets Launch::observer see every instruction, at a cost in speed
+};
+
+// Safe to use from several threads. `memory` must outlive it.
+class Program {
+ public:
+  // Allocates and initialises the module's variables. Throws InputError if they do not fit.
+  Program(std::shared_ptr<const ptx::Module> module, DeviceMemory& memory,
+          DecodeOptions options = {});
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program();
+
+  const ptx::Module& module() const;
+
+  // A module-level .global or .const variable.
+  std::optional<Region> variable(std::string_view name) const;
+
+  // Gives the variables their initial values again.
+  void reset_variables();
+
+  // Verifies and decodes a kernel and what it calls, on first use. Throws InputError if there is no
+  // such kernel, or at the first instruction that cannot run; other kernels are not affected.
+  // Launches need the Program to be alive.
+  const Kernel& kernel(std::string_view name);
+
+ private:
+  std::unique_ptr<Loader> loader_;
+};
+
+}  // namespace lanewise::engine
