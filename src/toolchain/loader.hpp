@@ -1,0 +1,44 @@
+// From any file that holds device code to parsed, linked PTX.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "ptx/module.hpp"
+#include "toolchain/compiler.hpp"
+
+namespace lanewise::toolchain {
+
+// The PTX of one unit, not parsed yet.
+struct PtxText {
+  std::string name;  // for messages: "kernel.ptx", or "app(main.sm_80.ptx)"
+  std::string text;
+  bool relocatable = false;  // to be linked with the file's other relocatable texts
+  std::string cubin;         // the cubin that the text came out of, which has its source lines
+};
+
+// The PTX of a .cu (compiled with `options`), a .ptx, a cubin, a fatbin, an object, an archive, a
+// library or an executable. Where a unit has PTX for several architectures, this is the newest
+// that options.architecture can run, or else the oldest. A file without PTX is an InputError.
+// Units without PTX in a file that has some are described in `warnings`.
+std::vector<PtxText> load_ptx(const std::filesystem::path& file, const CompileOptions& options = {},
+                              std::vector<std::string>* warnings = nullptr);
+
+// The same for the pointer that __cudaRegisterFatBinary gets: one text, or with -rdc one for each
+// source file. `name` stands for the program in messages. No PTX is an InputError.
+std::vector<PtxText> registered_ptx(const void* wrapper, std::uint32_t architecture,
+                                    const std::string& name);
+
+// Parses the texts. The relocatable ones are linked into one module, which comes last, and each of
+// the others is a module of its own. So the result of registered_ptx gives exactly one. Nothing is
+// verified.
+std::vector<ptx::Module> parse_and_link(const std::vector<PtxText>& texts);
+
+// load_ptx, then parse_and_link.
+std::vector<ptx::Module> load_modules(const std::filesystem::path& file,
+                                      const CompileOptions& options = {},
+                                      std::vector<std::string>* warnings = nullptr);
+
+}  // namespace lanewise::toolchain

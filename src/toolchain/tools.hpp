@@ -1,0 +1,28 @@
+// Finds NVIDIA's programs.
+//
+// LANEWISE_NVCC, LANEWISE_PTXAS or LANEWISE_NVDISASM names one outright. Otherwise the search is
+// PATH, $CUDA_HOME/bin, $CUDA_PATH/bin, what scripts/setup.sh installed, and /usr/local/cuda/bin.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace lanewise::toolchain {
+
+enum class Tool : std::uint8_t { nvcc, ptxas, nvdisasm };
+
+std::string_view name_of(Tool tool);
+
+// An override that names no program is an InputError, since it must not be passed over.
+std::optional<std::filesystem::path> find_tool(Tool tool);
+
+// A missing tool is an InputError that says how to get it.
+std::filesystem::path require_tool(Tool tool);
+
+// What the program at this path says that it is: "13.0.88".
+std::string tool_version(const std::filesystem::path& program);
+
+}  // namespace lanewise::toolchain
