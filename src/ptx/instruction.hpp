@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ptx/types.hpp"
@@ -81,10 +82,19 @@ struct Guard {
   bool operator==(const Guard&) const = default;
 };
 
+// How a mnemonic was written, so that it prints the same. It has no bearing on the meaning.
+struct WordOrder {
+  static constexpr std::uint8_t kLast = 0xFF;
+  std::uint8_t modifiers_before_space = kLast;
+  std::uint8_t modifiers_before_types = kLast;
+  enum class Qualifier : std::uint8_t { none, cta, entry, func } space_qualifier = Qualifier::none;
+};
+
 struct Instruction {
   Opcode opcode = Opcode::unknown;
   Space space = Space::generic;  // the first one named; a second is among the modifiers
-  std::array<Type, 4> types{};   // in the order written: cvt's destination, then its source
+  std::array<Type, 5> types{};   // in the order written: cvt's destination, then its source
+  WordOrder word_order;
   Guard guard;
   std::uint32_t line = 0;           // in the PTX text
   std::uint32_t origin = kNone;     // into Module::origins: the .loc in force
@@ -119,6 +129,16 @@ std::uint64_t literal_bits(const Operand& literal, Type type);
 // The registers that an instruction reads (its guard and addresses too) and writes.
 std::vector<RegisterId> registers_read(const Instruction& instruction);
 std::vector<RegisterId> registers_written(const Instruction& instruction);
+
+// Whether the first operand is a result, or several. No other operand ever is.
+bool writes_first_operand(const Instruction& instruction);
+
+// The names in PTX: "and", "L2::cache_hint" (without the dot), "%tid.x".
+std::string_view name_of(Opcode opcode);
+std::string_view name_of(Modifier modifier);
+std::string_view name_of(Special special);
+
+Type type_of(Special special);
 
 // "ld.global.f32".
 std::string mnemonic(const Instruction& instruction);

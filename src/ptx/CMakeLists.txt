@@ -1,0 +1,1 @@
+lanewise_library(ptx PUBLIC lanewise_support)

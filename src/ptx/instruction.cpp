@@ -1,0 +1,141 @@
+#include "ptx/instruction.hpp"
+
+#include <bit>
+
+namespace lanewise::ptx {
+namespace {
+
+// Rounds to the nearest value, ties to even, of a 16-bit format with the given fraction.
+std::uint64_t round_to_16_bits(double value, int fraction_bits) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  const std::uint64_t sign = bits >> 63 << 15;
+  if (value != value) return 0x7FFF;
+  const int top_exponent = (1 << (15 - fraction_bits)) - 1;
+  const int exponent = static_cast<int>(bits >> 52 & 0x7FF) - 1023 + top_exponent / 2;
+  if (exponent >= top_exponent) return sign | std::uint64_t(top_exponent) << fraction_bits;
+  const int dropped = 52 - fraction_bits + std::max(0, 1 - exponent);
+  if (dropped > 53) return sign;
+  const std::uint64_t significand = (bits & ((1ULL << 52) - 1)) | 1ULL << 52;
+  const std::uint64_t bias = (1ULL << (dropped - 1)) - 1 + (significand >> dropped & 1);
+  // The leading bit of the significand adds the last 1 to the exponent.
+  return sign | ((std::uint64_t(std::max(0, exponent - 1)) << fraction_bits) +
+                 ((significand + bias) >> dropped));
+}
+
+double literal_value(const Operand& literal) {
+  switch (literal.kind) {
+    case Operand::Kind::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(literal.value));
+    case Operand::Kind::f64: return std::bit_cast<double>(literal.value);
+    default: return static_cast<double>(literal.value);
+  }
+}
+
+void collect_registers(const Operand& operand, std::vector<RegisterId>& registers) {
+  if (operand.kind == Operand::Kind::reg) registers.push_back(operand.id);
+  for (const Operand& element : operand.elements) collect_registers(element, registers);
+}
+
+bool is_second_space(Modifier modifier) {
+  return modifier == Modifier::global || modifier == Modifier::shared ||
+         modifier == Modifier::shared_cta || modifier == Modifier::shared_cluster;
+}
+
+}  // namespace
+
+std::uint64_t literal_bits(const Operand& literal, Type type) {
+  const auto bits = static_cast<std::uint64_t>(literal.value);
+  const bool is_integer = literal.kind == Operand::Kind::integer;
+  switch (type) {
+    case Type::none: return bits;
+    case Type::pred: return bits != 0;
+    case Type::f16: return round_to_16_bits(literal_value(literal), 10);
+    case Type::bf16: return round_to_16_bits(literal_value(literal), 7);
+    case Type::f64: return std::bit_cast<std::uint64_t>(literal_value(literal));
+    case Type::b32:
+      if (is_integer) break;
+      [[fallthrough]];
+    case Type::f32:
+      if (literal.kind == Operand::Kind::f32) break;
+      return std::bit_cast<std::uint32_t>(static_cast<float>(literal_value(literal)));
+    default: break;
+  }
+  return bits_of(type) >= 64 ? bits : bits & ((1ULL << bits_of(type)) - 1);
+}
+
+std::vector<RegisterId> registers_read(const Instruction& instruction) {
+  std::vector<RegisterId> registers;
+  if (instruction.guard) registers.push_back(instruction.guard.predicate);
+  // wgmma accumulates into its result.
+  const bool skip_first = writes_first_operand(instruction) && instruction.opcode != Opcode::wgmma;
+  for (const Operand& operand : std::span(instruction.operands).subspan(skip_first ? 1 : 0)) {
+    collect_registers(operand, registers);
+  }
+  return registers;
+}
+
+std::vector<RegisterId> registers_written(const Instruction& instruction) {
+  std::vector<RegisterId> registers;
+  if (writes_first_operand(instruction)) collect_registers(instruction.operands[0], registers);
+  return registers;
+}
+
+std::string_view name_of(Opcode opcode) {
+  static constexpr std::string_view kNames[] = {
+      "unknown",
+#define OPCODE(identifier, spelling, ...) spelling,
+#include "ptx/opcodes.def"
+  };
+  return kNames[static_cast<int>(opcode)];
+}
+
+std::string_view name_of(Modifier modifier) {
+  static constexpr std::string_view kNames[] = {
+#define MODIFIER(identifier, spelling) spelling,
+#include "ptx/modifiers.def"
+  };
+  return kNames[static_cast<int>(modifier)];
+}
+
+std::string_view name_of(Special special) {
+  static constexpr std::string_view kNames[] = {
+#define SPECIAL(identifier, spelling, type) spelling,
+#include "ptx/specials.def"
+  };
+  return kNames[static_cast<int>(special)];
+}
+
+Type type_of(Special special) {
+  static constexpr Type kSpecialTypes[] = {
+#define SPECIAL(identifier, spelling, type) Type::type,
+#include "ptx/specials.def"
+  };
+  return kSpecialTypes[static_cast<int>(special)];
+}
+
+std::string mnemonic(const Instruction& instruction) {
+  if (instruction.opcode == Opcode::unknown) return instruction.spelling;
+  const std::vector<Modifier>& modifiers = instruction.modifiers;
+  const WordOrder& order = instruction.word_order;
+  const std::size_t space_at =
+      std::min<std::size_t>(order.modifiers_before_space,
+                            std::ranges::find_if(modifiers, is_second_space) - modifiers.begin());
+  const std::size_t types_at =
+      std::min<std::size_t>(order.modifiers_before_types, modifiers.size());
+
+  std::string text(name_of(instruction.opcode));
+  const auto append = [&](std::string_view word) { text.append(".").append(word); };
+  for (std::size_t at = 0; at <= modifiers.size(); ++at) {
+    if (at == space_at && instruction.space != Space::generic) {
+      constexpr std::string_view kQualifiers[] = {"", "::cta", "::entry", "::func"};
+      append(name_of(instruction.space));
+      text += kQualifiers[static_cast<int>(order.space_qualifier)];
+    }
+    for (const Type type : instruction.types) {
+      if (at == types_at && type != Type::none) append(info(type).name);
+    }
+    if (at < modifiers.size()) append(name_of(modifiers[at]));
+  }
+  return text;
+}
+
+}  // namespace lanewise::ptx
