@@ -1,0 +1,1 @@
+lanewise_library(graph PUBLIC lanewise_support)

@@ -1,0 +1,1 @@
+lanewise_test(graph lanewise_graph)
