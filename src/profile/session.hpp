@@ -1,0 +1,50 @@
+// Lanewise's presence inside a target process. Every module is loaded and every kernel launched
+// through the session, which applies the user's options and leaves what happened where `lanewise`
+// finds it, at once, so that nothing depends on the process ending well.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/launch.hpp"
+#include "engine/memory.hpp"
+#include "engine/program.hpp"
+#include "profile/module_text.hpp"
+#include "profile/settings.hpp"
+#include "support/error.hpp"
+
+namespace lanewise::profile {
+
+// Safe to use from several threads. It need not be destroyed.
+class Session {
+ public:
+  // Throws InputError for faulty settings.
+  explicit Session(Settings settings = settings_from_environment());
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  const Settings& settings() const;
+
+  // Parses the texts, links them if there are several, applies --replace and loads the result.
+  // Throws InputError, which is not yet recorded. The program must not outlive the session.
+  std::shared_ptr<engine::Program> load(std::vector<PtxText> texts, engine::DeviceMemory& memory);
+
+  // Runs a kernel of a program that `load` gave. The session sets the launch's threads, timeout,
+  // counters and progress, and prints and records a fault and any warnings. Throws InputError, not
+  // yet recorded, as engine::run does. Under --kill the last counted launch ends the process.
+  engine::LaunchResult launch(const engine::Kernel& kernel, engine::Launch launch);
+
+  // Each prints its message on standard error, once however often it comes. An error makes
+  // `lanewise` exit with 2 and a failure with 1, whatever the target's own status.
+  void record_error(const InputError& error);       // an unsupported instruction or call, no PTX
+  void record_failure(const std::string& message);  // a failed check, or a bug of Lanewise's
+  void record_warning(const std::string& message);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lanewise::profile

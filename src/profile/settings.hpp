@@ -1,0 +1,36 @@
+// What the user asked of a run. `lanewise` leaves it in the environment for the processes that it
+// starts; a program started without `lanewise` gets the defaults.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lanewise::profile {
+
+struct Settings {
+  std::string gpu = "a100";    // a known name, or the absolute path of a device file
+  unsigned threads = 0;        // host threads; 0 is one for each core
+  double timeout_seconds = 0;  // for one launch; 0 is none
+  std::vector<std::filesystem::path> replacements;  // PTX whose kernels run in place of the target's
+
+  // Which launches are counted. All of them run.
+  bool counting = false;
+  std::string kernel_pattern;  // searched for in the symbol and in its demangled form
+  std::uint64_t launch_skip = 0;
+  std::optional<std::uint64_t> launch_count;
+  bool kill = false;  // end the target after the last of those launches
+
+  std::filesystem::path spool;  // where results are left for `lanewise`; empty if nobody waits
+};
+
+// Throws InputError for a variable whose value makes no sense.
+Settings settings_from_environment();
+
+// The variables from which settings_from_environment gives `settings` back.
+std::map<std::string, std::string> to_environment(const Settings& settings);
+
+}  // namespace lanewise::profile
