@@ -1,0 +1,12 @@
+find_package(CLI11 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(lanewise ${sources})
+set_target_properties(lanewise PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set_source_files_properties(parser.cpp PROPERTIES
+  COMPILE_DEFINITIONS LANEWISE_VERSION="${PROJECT_VERSION}"
+  COMPILE_OPTIONS -O0) # CLI11 compiles three times as fast, and runs once
+target_link_libraries(lanewise PRIVATE
+  CLI11::CLI11
+  lanewise_report
+)

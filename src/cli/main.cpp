@@ -1,0 +1,56 @@
+// The `lanewise` program: gathers the commands, and turns failures into exit statuses.
+#include <fmt/core.h>
+
+#include <exception>
+#include <filesystem>
+#include <new>
+
+#include "cli/subcommand.hpp"
+#include "support/error.hpp"
+
+namespace lanewise::cli {
+
+#define COMMAND(name) void add_##name##_command(Subcommand& lanewise);
+#include "cli/commands.def"
+
+namespace {
+
+int run(std::vector<std::string> words) {
+  Subcommand lanewise{.name = "lanewise",
+                      .summary = "Runs CUDA programs on the CPU, and shows what they waste"};
+#define COMMAND(name) add_##name##_command(lanewise);
+#include "cli/commands.def"
+  lanewise.example("lanewise profile app.cu");
+  lanewise.example("lanewise profile --help");
+  return parse_and_run(lanewise, std::move(words));
+}
+
+int fail(int status, std::string_view message) {
+  std::fflush(stdout);
+  fmt::print(stderr, "{}\n", message);
+  return status;
+}
+
+}  // namespace
+}  // namespace lanewise::cli
+
+int main(int count, char** words) {
+  using namespace lanewise;
+  try {
+    const int status = cli::run({words + 1, words + count});
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    throw InputError({}, "cannot write to standard output", "check that there is room for it");
+  } catch (const InputError& error) {
+    return cli::fail(cli::kBadInput, error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    return cli::fail(cli::kBadInput,
+                     format_diagnostic({error.path1().string()}, "error", error.code().message(),
+                                       "check the path and its permissions"));
+  } catch (const std::bad_alloc&) {
+    return cli::fail(cli::kFailure, format_diagnostic({}, "error", "out of memory"));
+  } catch (const InternalError& error) {
+    return cli::fail(cli::kFailure, error.what());
+  } catch (const std::exception& error) {
+    return cli::fail(cli::kFailure, InternalError(error.what()).what());
+  }
+}

@@ -1,0 +1,3 @@
+lanewise_library(report PUBLIC
+  lanewise_support
+)

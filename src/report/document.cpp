@@ -1,0 +1,21 @@
+#include "report/document.hpp"
+
+#include <cstdio>
+
+#include "support/demangle.hpp"
+#include "support/file.hpp"
+
+namespace lanewise::report {
+
+Json new_document() { return Json::object({{"schema", 1}}); }
+
+Json named_kernel(const std::string& symbol) {
+  return Json::object({{"name", symbol}, {"demangled", demangle(symbol)}});
+}
+
+void write_document(const std::filesystem::path& path, const Json& document) {
+  std::fflush(stdout);
+  write_file_atomically(path == "-" ? "/dev/stdout" : path, document.dump());
+}
+
+}  // namespace lanewise::report

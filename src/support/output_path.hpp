@@ -1,0 +1,14 @@
+// Refuses an output path before the work that would fill it is done.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace lanewise {
+
+// Throws InputError if write_file_atomically could not write `path`, or if it is one of `others`:
+// the command's inputs and its other outputs. An empty path, and "-", pass.
+void check_output_path(const std::filesystem::path& path,
+                       const std::vector<std::filesystem::path>& others = {});
+
+}  // namespace lanewise
