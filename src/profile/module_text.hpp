@@ -6,21 +6,15 @@
 #include <vector>
 
 #include "ptx/module.hpp"
+#include "toolchain/loader.hpp"
 
 namespace lanewise::profile {
 
-struct PtxText {
-  std::string name;  // for messages: a path, or "app(kernels.sm_80.ptx)"
-  std::string text;
-
-  bool operator==(const PtxText&) const = default;
-};
+using toolchain::PtxText;
 
 struct ModuleText {
   std::vector<PtxText> units;         // linked, if there are several
   std::vector<PtxText> replacements;  // their kernels stand in for those of the same name
-
-  bool operator==(const ModuleText&) const = default;
 };
 
 // Parses, links and replaces. Throws InputError.
