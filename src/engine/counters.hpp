@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "ptx/module.hpp"
@@ -59,14 +60,53 @@ struct FunctionCounts {
   bool operator==(const FunctionCounts&) const = default;
 };
 
+// Where a kernel's counts stand in the flat array of tallies that the engine adds to.
+struct CountLayout {
+  // Instructions `first` to `end` of a block, which lanes run through together. Its tallies are
+  // the divergent issues, the extra groups that those split into, and then the warps and lanes that
+  // left by each exit.
+  struct Run {
+    ptx::FunctionId function = 0;
+    ptx::BlockId block = 0;
+    std::uint32_t first = 0;
+    std::uint32_t end = 0;
+    bool starts_block = false;
+    std::uint32_t tally = 0;
+    std::vector<ptx::BlockId> exits;  // the block that each leads to; kNone if it is no edge
+  };
+  static constexpr std::uint32_t kDivergent = 0;
+  static constexpr std::uint32_t kExtraGroups = 1;
+  static constexpr std::uint32_t kExits = 2;
+
+  // An instruction that accesses memory. Its tallies are its global, shared and local Traffic.
+  struct Access {
+    ptx::FunctionId function = 0;
+    ptx::BlockId block = 0;
+    std::uint32_t instruction = 0;
+    std::uint32_t tally = 0;
+  };
+  static constexpr std::uint32_t kAccessTallies = 9;
+
+  std::vector<Run> runs;  // function by function, the kernel first
+  std::vector<Access> accesses;
+  std::uint32_t size = 0;
+};
+
+// The counts of the functions that ran, the kernel first. Throws InputError if the layout does not
+// fit the module or the tallies.
+std::vector<FunctionCounts> expand(const ptx::Module& module, const CountLayout& layout,
+                                   std::span<const std::uint64_t> tallies);
+
 // Sums the launches of one kernel, in a compact form that is cheap to add to. Not thread-safe.
 class Counters {
  public:
-  // The functions that ran, the kernel first. The kernel's module must still be alive.
+  // All three are empty until something has been added.
   std::vector<FunctionCounts> functions() const;
+  const CountLayout& layout() const;
+  std::span<const std::uint64_t> tallies() const { return tallies_; }
 
   // For the engine: `tallies` are laid out as `code` says.
-  void add(const std::shared_ptr<const Code>& code, const std::vector<std::uint64_t>& tallies);
+  void add(const std::shared_ptr<const Code>& code, std::span<const std::uint64_t> tallies);
 
  private:
   std::shared_ptr<const Code> code_;

@@ -37,7 +37,7 @@ class DeviceMemory {
   DeviceMemory& operator=(const DeviceMemory&) = delete;
   ~DeviceMemory();
 
-  // Zeroed, aligned to at least 256 bytes, and never next to another region, so that a small
+  // Zeroed, and never next to another region, so that a small
   // overrun is a fault. Null if the host has no room.
   std::byte* allocate(std::size_t bytes, MemoryKind kind, std::size_t alignment = 256);
 
@@ -67,8 +67,13 @@ class DeviceMemory {
     Region region;
     void* storage;  // null if the caller owns it
   };
+  using Regions = std::map<std::uint64_t, Entry>;
+
+  Regions::const_iterator first_overlap(std::uint64_t begin, std::uint64_t bytes) const;
+  Regions::const_iterator erase(Regions::const_iterator entry);
+
   mutable std::shared_mutex mutex_;
-  std::map<std::uint64_t, Entry> regions_;
+  Regions regions_;
   std::map<MemoryKind, std::uint64_t> totals_;
 };
 

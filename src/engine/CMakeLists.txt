@@ -1,0 +1,13 @@
+find_package(hwy REQUIRED)
+find_package(TBB REQUIRED)
+
+lanewise_library(engine
+  PUBLIC lanewise_support $<TARGET_NAME_IF_EXISTS:lanewise_ptx>
+  PRIVATE $<TARGET_NAME_IF_EXISTS:lanewise_graph> hwy::hwy TBB::tbb)
+
+# On x86 the vector code is built for AVX2 and SSE4. AVX-512 hosts run the AVX2 code: no target is
+# shipped that the property tests have not been run on.
+target_compile_definitions(lanewise_engine PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_AVX3|HWY_AVX3_DL|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# Handlers are short and run back to back, so what a function does on entry and exit shows.
+target_compile_options(lanewise_engine PRIVATE -fno-stack-protector -fno-math-errno)

@@ -1,0 +1,112 @@
+#include "engine/memory.hpp"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <iterator>
+#include <limits>
+
+#include "support/align.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+// The unused bytes after a region. An index that is off by a thread block should land in them.
+std::size_t gap_after(std::size_t bytes, MemoryKind kind) {
+  constexpr std::size_t kSmallest = 32;
+  constexpr std::size_t kLargest = 8192;
+  return kind == MemoryKind::heap ? kSmallest : std::min(kLargest, 1024 + bytes);
+}
+
+}  // namespace
+
+DeviceMemory::~DeviceMemory() {
+  for (const auto& [begin, entry] : regions_) std::free(entry.storage);
+}
+
+std::byte* DeviceMemory::allocate(std::size_t bytes, MemoryKind kind, std::size_t alignment) {
+  if (bytes > std::numeric_limits<std::size_t>::max() / 2) return nullptr;
+  // calloc leaves the pages of a large region untouched until the program uses them.
+  void* storage = std::calloc(alignment + bytes + gap_after(bytes, kind), 1);
+  if (storage == nullptr) return nullptr;
+  const std::uint64_t begin = align_up(reinterpret_cast<std::uint64_t>(storage), alignment);
+  if (bytes >= 2 * kHugePage) {
+    const std::uint64_t first_page = align_up(begin, kHugePage);
+    madvise(reinterpret_cast<void*>(first_page), (begin + bytes - first_page) & -kHugePage,
+            MADV_HUGEPAGE);
+  }
+  const std::unique_lock lock(mutex_);
+  // What the program registered and then freed may be handed out again here.
+  for (auto stale = first_overlap(begin, bytes); stale != regions_.end();
+       stale = first_overlap(begin, bytes)) {
+    erase(stale);
+  }
+  regions_[begin] = {{begin, bytes, kind}, storage};
+  totals_[kind] += bytes;
+  return reinterpret_cast<std::byte*>(begin);
+}
+
+bool DeviceMemory::add_region(void* begin, std::size_t bytes) {
+  const auto address = reinterpret_cast<std::uint64_t>(begin);
+  const std::unique_lock lock(mutex_);
+  if (first_overlap(address, bytes) != regions_.end()) return false;
+  regions_[address] = {{address, bytes, MemoryKind::registered}, nullptr};
+  totals_[MemoryKind::registered] += bytes;
+  return true;
+}
+
+bool DeviceMemory::release(const void* begin) {
+  const std::unique_lock lock(mutex_);
+  const auto found = regions_.find(reinterpret_cast<std::uint64_t>(begin));
+  if (found == regions_.end()) return false;
+  erase(found);
+  return true;
+}
+
+void DeviceMemory::release_all(MemoryKind kind) {
+  const std::unique_lock lock(mutex_);
+  for (auto entry = regions_.cbegin(); entry != regions_.cend();) {
+    entry = entry->second.region.kind == kind ? erase(entry) : std::next(entry);
+  }
+}
+
+std::optional<Region> DeviceMemory::find(std::uint64_t address) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = first_overlap(address, 1);
+  return found == regions_.end() ? std::nullopt : std::optional(found->second.region);
+}
+
+std::optional<Region> DeviceMemory::nearest(std::uint64_t address) const {
+  const std::shared_lock lock(mutex_);
+  if (regions_.empty()) return std::nullopt;
+  const auto above = regions_.upper_bound(address);
+  if (above == regions_.begin()) return above->second.region;
+  const Region& below = std::prev(above)->second.region;
+  const bool below_is_nearer = above == regions_.end() || address < below.end() ||
+                               address - below.end() <= above->first - address;
+  return below_is_nearer ? below : above->second.region;
+}
+
+std::uint64_t DeviceMemory::bytes_in(MemoryKind kind) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = totals_.find(kind);
+  return found == totals_.end() ? 0 : found->second;
+}
+
+DeviceMemory::Regions::const_iterator DeviceMemory::first_overlap(std::uint64_t begin,
+                                                                  std::uint64_t bytes) const {
+  const auto above = regions_.upper_bound(begin);
+  if (above != regions_.begin() && begin < std::prev(above)->second.region.end())
+    return std::prev(above);
+  return above != regions_.end() && above->first - begin < bytes ? above : regions_.end();
+}
+
+DeviceMemory::Regions::const_iterator DeviceMemory::erase(Regions::const_iterator entry) {
+  totals_[entry->second.region.kind] -= entry->second.region.size;
+  std::free(entry->second.storage);
+  return regions_.erase(entry);
+}
+
+}  // namespace lanewise::engine
