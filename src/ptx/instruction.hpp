@@ -98,6 +98,7 @@ struct Instruction {
   Guard guard;
   std::uint32_t line = 0;           // in the PTX text
   std::uint32_t origin = kNone;     // into Module::origins: the .loc in force
+  std::uint32_t used_bytes = 0;     // the mask of a .pragma "used_bytes_mask" before a load, or 0
   std::vector<Modifier> modifiers;  // in the order written
   // In the order written, except that a call always has (results), callee, (arguments), and then
   // its prototype if it is indirect.

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -43,6 +44,11 @@ struct Variable {
   std::vector<std::uint8_t> initial_bytes;  // may be shorter than the variable; the rest is zero
   std::vector<Relocation> relocations;
   std::uint32_t line = 0;
+  // What .ptr promises about the memory that a kernel's parameter points to.
+  std::optional<Space> pointee_space;
+  std::uint32_t pointee_alignment = 0;  // 0 if it is not given
+  std::string unified;                  // the text inside .attribute(.unified(...))
+  std::string fields;  // the text inside the braces that initialise a texture, sampler or surface
 
   std::uint64_t size() const {
     std::uint64_t bytes = std::uint64_t{bytes_of(type)} * vector_width;
@@ -57,6 +63,7 @@ struct Variable {
 struct BasicBlock {
   std::string label;
   std::vector<Instruction> instructions;
+  std::vector<std::string> pragmas;  // "nounroll" in a loop's header
 };
 
 // What an indirect call says about its callee.
@@ -66,6 +73,7 @@ struct Prototype {
   std::vector<Variable> parameters;
   std::vector<FunctionId> targets;  // of .calltargets
   bool no_return = false;
+  std::vector<std::string> directives;  // any others, as text: ".abi_preserve 8"
 };
 
 struct BranchTargets {
@@ -92,6 +100,10 @@ struct Function {
   std::optional<Extent> required_cluster;  // .reqnctapercluster
   std::optional<std::uint32_t> max_registers;
   std::optional<std::uint32_t> min_blocks_per_sm;
+  std::vector<std::string> directives;  // any others, as text: ".maxclusterrank 8"
+  std::string unified;                  // the text inside .attribute(.unified(...))
+  // Set by .alias. No operand refers to an alias: each refers to the function behind it.
+  FunctionId alias_of = kNone;
 
   std::vector<Register> registers;  // only those that the function mentions
   std::vector<Variable> variables;  // its parameters, and all that its body declares
@@ -108,20 +120,33 @@ struct Origin {
   std::uint32_t line = 0;  // 0 for code that the compiler made up
   std::uint32_t column = 0;
   std::uint32_t inlined_at = kNone;  // into Module::origins
+  std::uint32_t function = kNone;    // into Module::inlined_functions, if it was inlined
+
+  bool operator==(const Origin&) const = default;
 };
 
 struct Module {
-  std::vector<std::string> units;  // the names of the PTX texts; several after linking
-  std::uint32_t version = 0;       // 90 for ISA 9.0
-  std::string target;              // "sm_80"
-  std::uint32_t architecture = 0;  // 80
+  std::vector<std::string> units;     // the names of the PTX texts; several after linking
+  std::uint32_t version = 0;          // 90 for ISA 9.0
+  std::string target;                 // "sm_80"
+  std::uint32_t architecture = 0;     // 80
+  bool debug = false;                 // compiled with -G, and so without optimisation
+  bool independent_textures = false;  // texmode_independent
+  std::vector<std::string> pragmas;
   std::vector<Variable> variables;
   std::vector<Function> functions;  // one entry for each name, however often it was declared
   std::vector<std::string> files;
   std::vector<Origin> origins;
+  std::vector<std::string> inlined_functions;  // mangled names; empty where the text gives none
 };
 
 std::optional<FunctionId> find_function(const Module& module, std::string_view name);
+
+// Calls `visit` on every operand of the module's instructions and initial values, elements too.
+void for_each_operand(Module& module, const std::function<void(Operand&)>& visit);
+
+// Makes every operand that refers to an alias refer to the function behind it.
+void bypass_aliases(Module& module);
 
 // Where an instruction stands in the PTX text.
 Location ptx_location(const Module& module, const Function& function,
