@@ -21,21 +21,33 @@ install_packages() {
   "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+# Whether the first copy of the program $1 that Lanewise would find is CUDA 13's.
 has_cuda_13() {
-  local nvcc
-  for nvcc in build/cuda/bin/nvcc nvcc "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"; do
-    command -v "$nvcc" >/dev/null || continue
-    [[ $("$nvcc" --version) == *"release 13."* ]]
+  local program
+  for program in "build/cuda/bin/$1" "build/tools/$1" "$1" "${CUDA_HOME:-/usr/local/cuda}/bin/$1"; do
+    command -v "$program" >/dev/null || continue
+    [[ $("$program" --version) == *"release 13."* ]]
     return
   done
   return 1
 }
 
+install_from_nvidia() {
+  install_packages python3-venv ca-certificates
+  [[ -x build/cuda-packages/bin/pip ]] || /usr/bin/python3 -m venv build/cuda-packages
+  build/cuda-packages/bin/pip install -q "$@"
+}
+
+install_nvdisasm() {
+  echo "setup: installing NVIDIA's nvdisasm into build/tools"
+  install_from_nvidia 'nvidia-cuda-nvdisasm==13.*'
+  mkdir -p build/tools
+  ln -sfr build/cuda-packages/lib/python3*/site-packages/nvidia/cu13/bin/nvdisasm build/tools/nvdisasm
+}
+
 install_cuda() {
   echo "setup: installing NVIDIA's CUDA 13.0 compiler into build/cuda"
-  install_packages python3-venv ca-certificates
-  /usr/bin/python3 -m venv build/cuda-packages
-  build/cuda-packages/bin/pip install -q nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 \
+  install_from_nvidia nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 \
     nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 \
     nvidia-cuda-profiler-api==13.0.85
   local root
@@ -54,4 +66,5 @@ fi
 install_packages g++ cmake ninja-build ccache pkg-config \
   libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
   libzstd-dev liblz4-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
-has_cuda_13 || install_cuda
+has_cuda_13 nvcc || install_cuda
+has_cuda_13 nvdisasm || install_nvdisasm

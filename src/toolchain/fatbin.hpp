@@ -42,4 +42,8 @@ std::vector<Fatbin> registered_fatbins(const void* wrapper, const std::string& n
 // An image's PTX text or cubin.
 std::string unpack(const Image& image, const std::string& name);
 
+// Of the images of one kind, the newest that is no newer than `architecture`, or else the oldest.
+// Null if there is none.
+const Image* choose_image(const Fatbin& fatbin, Image::Kind kind, std::uint32_t architecture);
+
 }  // namespace lanewise::toolchain

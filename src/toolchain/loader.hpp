@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -15,9 +16,13 @@ namespace lanewise::toolchain {
 struct PtxText {
   std::string name;  // for messages: "kernel.ptx", or "app(main.sm_80.ptx)"
   std::string text;
-  bool relocatable = false;  // to be linked with the file's other relocatable texts
-  std::string cubin;         // the cubin that the text came out of, which has its source lines
+  bool relocatable = false;                  // to be linked with the file's other relocatable texts
+  std::shared_ptr<const std::string> cubin;  // that the text came out of: it has the source lines
+  std::size_t index_in_cubin = 0;
 };
+
+// Whether a file is one that has to be compiled first.
+bool is_cuda_source(const std::filesystem::path& file);
 
 // The PTX of a .cu (compiled with `options`), a .ptx, a cubin, a fatbin, an object, an archive, a
 // library or an executable. Where a unit has PTX for several architectures, this is the newest
@@ -27,7 +32,8 @@ std::vector<PtxText> load_ptx(const std::filesystem::path& file, const CompileOp
                               std::vector<std::string>* warnings = nullptr);
 
 // The same for the pointer that __cudaRegisterFatBinary gets: one text, or with -rdc one for each
-// source file. `name` stands for the program in messages. No PTX is an InputError.
+// source file. `name` stands for the program in messages. Kernels without PTX are an InputError,
+// and a fatbin with no code at all gives an empty module's text.
 std::vector<PtxText> registered_ptx(const void* wrapper, std::uint32_t architecture,
                                     const std::string& name);
 

@@ -1,7 +1,7 @@
 // Finds NVIDIA's programs.
 //
 // LANEWISE_NVCC, LANEWISE_PTXAS or LANEWISE_NVDISASM names one outright. Otherwise the search is
-// PATH, $CUDA_HOME/bin, $CUDA_PATH/bin, what scripts/setup.sh installed, and /usr/local/cuda/bin.
+// what scripts/setup.sh installed, PATH, $CUDA_HOME/bin, $CUDA_PATH/bin and /usr/local/cuda/bin.
 #pragma once
 
 #include <cstdint>
