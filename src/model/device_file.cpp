@@ -1,0 +1,184 @@
+#include "model/device_file.hpp"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <limits>
+#include <variant>
+
+namespace lanewise::model {
+namespace {
+
+constexpr std::int64_t kSchema = 1;
+constexpr std::uint64_t kKib = 1 << 10;
+constexpr std::uint64_t kMib = 1 << 20;
+constexpr std::int64_t kMaxFigure = std::numeric_limits<std::int32_t>::max();  // CUDA's are ints
+
+using Extent = std::array<std::uint32_t, 3>;
+
+struct Figure {
+  std::string_view table;
+  std::string_view key;
+  std::variant<std::uint32_t Device::*, std::uint64_t Device::*, Extent Device::*> member;
+  std::uint64_t unit = 1;
+  bool may_be_zero = false;
+};
+
+constexpr auto kFigures = std::to_array<Figure>({
+    {"chip", "sm_count", &Device::sm_count},
+    {"chip", "base_clock_mhz", &Device::base_clock_mhz},
+    {"chip", "boost_clock_mhz", &Device::boost_clock_mhz},
+    {"memory", "clock_mhz", &Device::memory_clock_mhz},
+    {"memory", "bus_bits", &Device::memory_bus_bits},
+    {"memory", "size_mib", &Device::memory_bytes, kMib},
+    {"memory", "l2_kib", &Device::l2_bytes, kKib},
+    {"limits", "architecture", &Device::architecture},
+    {"limits", "threads_per_sm", &Device::max_threads_per_sm},
+    {"limits", "blocks_per_sm", &Device::max_blocks_per_sm},
+    {"limits", "threads_per_block", &Device::max_threads_per_block},
+    {"limits", "block_size", &Device::max_block_size},
+    {"limits", "grid_size", &Device::max_grid_size},
+    {"limits", "constant_bytes", &Device::constant_bytes},
+    {"limits", "registers_per_sm", &Device::registers_per_sm},
+    {"limits", "registers_per_block", &Device::registers_per_block},
+    {"limits", "registers_per_thread", &Device::max_registers_per_thread},
+    {"limits", "shared_bytes_per_sm", &Device::shared_bytes_per_sm},
+    {"limits", "shared_bytes_per_block", &Device::shared_bytes_per_block},
+    {"limits", "shared_bytes_per_block_opt_in", &Device::shared_bytes_per_block_opt_in},
+    {"limits", "reserved_shared_bytes_per_block", &Device::reserved_shared_bytes_per_block, 1,
+     true},
+    {"allocation", "partitions_per_sm", &Device::partitions_per_sm},
+    {"allocation", "registers", &Device::register_allocation_unit},
+    {"allocation", "shared_bytes", &Device::shared_allocation_unit},
+});
+
+std::string keys_of(std::string_view table) {
+  std::string keys;
+  for (const Figure& figure : kFigures) {
+    if (figure.table == table) keys += fmt::format("{}, ", figure.key);
+  }
+  return keys;
+}
+
+class DeviceReader {
+ public:
+  explicit DeviceReader(const std::string& file) : file_(file) {}
+
+  Device read(const toml::table& root, const BaseLookup& base) {
+    check_schema(root);
+    if (const toml::node* name = root.get("base")) device_ = base(text(*name, "base"), at(*name));
+    for (const auto& [key, node] : root) {
+      if (const toml::table* table = node.as_table()) {
+        read_table(key.str(), *table);
+      } else if (key == "product") {
+        device_.product = text(node, "product");
+      } else if (key != "schema" && key != "base") {
+        throw InputError(at(node), fmt::format("unknown key '{}'", key.str()),
+                         "before the first table there are only schema, base and product");
+      }
+    }
+    return device_;
+  }
+
+ private:
+  Location at(const toml::node& node) const { return {file_, node.source().begin.line}; }
+
+  void check_schema(const toml::table& root) const {
+    const toml::node* schema = root.get("schema");
+    if (schema == nullptr) {
+      throw InputError({file_}, "not a device file: it has no 'schema'",
+                       fmt::format("start it with `schema = {}`", kSchema));
+    }
+    if (schema->value_exact<std::int64_t>() != kSchema) {
+      throw InputError(at(*schema), "the schema is not one that this Lanewise reads",
+                       fmt::format("write `schema = {}`, or update Lanewise", kSchema));
+    }
+  }
+
+  std::string text(const toml::node& node, std::string_view key) const {
+    if (const toml::value<std::string>* value = node.as_string()) return value->get();
+    throw InputError(at(node), fmt::format("'{}' must be a string", key), "put it in quotes");
+  }
+
+  // A table of another name is a later version's, or the user's own. A known key in it is taken for
+  // a slip of the pen, since passing over it would leave the base's figure in force.
+  void read_table(std::string_view name, const toml::table& table) {
+    const std::string known_keys = keys_of(name);
+    for (const auto& [key, node] : table) {
+      const auto* figure = std::ranges::find(kFigures, key.str(), &Figure::key);
+      if (figure != kFigures.end() && figure->table == name) {
+        std::visit([&, &value = node](auto member) { assign(device_.*member, value, *figure); },
+                   figure->member);
+      } else if (figure != kFigures.end()) {
+        throw InputError(at(node), fmt::format("'{}' does not belong in [{}]", key.str(), name),
+                         fmt::format("move it to [{}]", figure->table));
+      } else if (!known_keys.empty() && key != "source") {
+        throw InputError(at(node), fmt::format("unknown key '{}' in [{}]", key.str(), name),
+                         fmt::format("the keys there are {}and source", known_keys));
+      }
+    }
+  }
+
+  template <typename Number>
+  void assign(Number& target, const toml::node& node, const Figure& figure) const {
+    const std::int64_t least = figure.may_be_zero ? 0 : 1;
+    const std::int64_t value = node.is_number() ? node.value_or<std::int64_t>(-1) : -1;
+    if (value < least || value > kMaxFigure) {
+      throw InputError(at(node), fmt::format("'{}' must be a whole number from {} to {}",
+                                             figure.key, least, kMaxFigure));
+    }
+    target = value * figure.unit;
+  }
+
+  void assign(Extent& target, const toml::node& node, const Figure& figure) const {
+    const toml::array* array = node.as_array();
+    if (array == nullptr || array->size() != target.size()) {
+      throw InputError(at(node), fmt::format("'{}' must be three numbers", figure.key),
+                       "write it as [x, y, z]");
+    }
+    for (std::size_t axis = 0; axis < target.size(); ++axis) {
+      assign(target[axis], (*array)[axis], figure);
+    }
+  }
+
+  const std::string& file_;
+  Device device_;
+};
+
+}  // namespace
+
+Device parse_device_file(std::string_view text, const std::string& file, const BaseLookup& base) {
+  try {
+    return DeviceReader(file).read(toml::parse(text, file), base);
+  } catch (const toml::parse_error& error) {
+    throw InputError({file, error.source().begin.line}, std::string(error.description()),
+                     "a device file is TOML; see docs/devices.md");
+  }
+}
+
+void check_device(const Device& device, const std::string& file) {
+  for (const Figure& figure : kFigures) {
+    const bool zero = std::visit(
+        [&]<typename Value>(Value Device::* member) { return device.*member == Value{}; },
+        figure.member);
+    if (zero && !figure.may_be_zero) {
+      throw InputError({file}, fmt::format("'{}' is missing from [{}]", figure.key, figure.table),
+                       "add it, or take it from a known GPU with `base = \"a100\"`");
+    }
+  }
+  const auto require = [&](bool holds, const char* rule) {
+    if (!holds) throw InputError({file}, fmt::format("the figures disagree: {}", rule));
+  };
+  require(device.base_clock_mhz <= device.boost_clock_mhz,
+          "base_clock_mhz is above boost_clock_mhz");
+  require(device.max_threads_per_sm % kWarpSize == 0, "threads_per_sm is not whole warps");
+  require(device.max_threads_per_block <= device.max_threads_per_sm,
+          "threads_per_block is above threads_per_sm");
+  require(device.shared_bytes_per_block <= device.shared_bytes_per_block_opt_in,
+          "shared_bytes_per_block is above shared_bytes_per_block_opt_in");
+  require(device.shared_bytes_per_block_opt_in <= device.shared_bytes_per_sm,
+          "shared_bytes_per_block_opt_in is above shared_bytes_per_sm");
+}
+
+}  // namespace lanewise::model
