@@ -9,8 +9,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "support/demangle.hpp"
 #include "support/error.hpp"
+#include "support/kernel_filter.hpp"
 #include "support/text.hpp"
 
 namespace lanewise::report {
@@ -26,14 +26,14 @@ std::string_view variable(const char* name) {
 
 bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 
-// Where the bracket that `text` ends with was opened.
-std::size_t opening_of(std::string_view text, char open, char close) {
+// Where the template arguments that `name` ends with begin.
+std::size_t start_of_arguments(std::string_view name) {
   int depth = 0;
-  for (std::size_t at = text.size(); at-- > 0;) {
-    if (text[at] == close) ++depth;
-    if (text[at] == open && --depth == 0) return at;
+  for (std::size_t at = name.size(); at-- > 0;) {
+    if (name[at] == '>') ++depth;
+    if (name[at] == '<' && --depth == 0) return at;
   }
-  return text.size();
+  return name.size();
 }
 
 }  // namespace
@@ -121,15 +121,13 @@ std::string short_path(const std::string& path) {
 }
 
 std::string short_kernel_name(const std::string& symbol, std::size_t width) {
-  std::string name = printable(demangle(symbol));
-  if (name.starts_with("void ")) name.erase(0, 5);
-  if (name.ends_with(')')) name.erase(opening_of(name, '(', ')'));
+  std::string name = printable(plain_name(symbol));
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";
   for (std::size_t at = 0; (at = name.find(kAnonymous)) != std::string::npos;) {
     name.erase(at, kAnonymous.size());
   }
   if (name.size() > width && name.ends_with('>')) {
-    name = name.substr(0, opening_of(name, '<', '>')) + "<...>";
+    name = name.substr(0, start_of_arguments(name)) + "<...>";
   }
   // The last part of a qualified name says the most.
   for (std::size_t at = 0; name.size() > width && (at = name.find("::")) != std::string::npos;) {
