@@ -5,7 +5,9 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <string_view>
 
 #include "engine/op.hpp"
@@ -17,6 +19,13 @@ enum class Primitive : std::uint16_t {
 #define PRIMITIVE(name, ...) name,
 #include "engine/arithmetic/primitives.def"
 };
+
+inline constexpr std::size_t kPrimitiveCount =
+    std::initializer_list<Primitive>{
+#define PRIMITIVE(name, ...) Primitive::name,
+#include "engine/arithmetic/primitives.def"
+    }
+        .size();
 
 // Values are zero-extended to 64 bits, going in and coming out.
 using ScalarFunction = std::uint64_t (*)(std::uint64_t, std::uint64_t, std::uint64_t,

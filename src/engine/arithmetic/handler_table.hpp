@@ -1,0 +1,34 @@
+// The handlers of one SimdTarget, and the functions that fill them in.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "engine/arithmetic/primitive.hpp"
+
+namespace lanewise::engine {
+
+// Indexed by primitive, and then by which of its sources are uniforms.
+using HandlerTable = std::array<std::array<Handler, 16>, kPrimitiveCount>;
+
+void add_reference_handlers(HandlerTable& table);
+
+// Each of these replaces the reference's handlers where `target` has vector code.
+void add_integer_handlers(SimdTarget target, HandlerTable& table);
+void add_bit_handlers(SimdTarget target, HandlerTable& table);
+void add_comparison_handlers(SimdTarget target, HandlerTable& table);
+void add_float_handlers(SimdTarget target, HandlerTable& table);
+void add_half_handlers(SimdTarget target, HandlerTable& table);
+void add_conversion_handlers(SimdTarget target, HandlerTable& table);
+void add_approximate_handlers(SimdTarget target, HandlerTable& table);
+
+// One entry of a table. It fits a register, so that run_by_lane can be reached by a jump.
+struct Variant {
+  Primitive primitive;
+  std::uint16_t uniform_sources;
+};
+
+// Runs any variant from its scalar definition: where a vector handler goes with a rare case.
+void run_by_lane(LANEWISE_HANDLER_PARAMETERS, Variant variant);
+
+}  // namespace lanewise::engine

@@ -1,0 +1,80 @@
+// The reference definitions of the conversion primitives, for one lane.
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "engine/arithmetic/scalar_float.hpp"
+
+namespace lanewise::engine::scalar {
+
+inline float rint_f32(float a) { return settle_nan(std::rint(a)); }
+inline double rint_f64(double a) { return settle_nan(std::rint(a), {a}); }
+inline float trunc_f32(float a) { return settle_nan(std::trunc(a)); }
+inline double trunc_f64(double a) { return settle_nan(std::trunc(a), {a}); }
+inline float floor_f32(float a) { return settle_nan(std::floor(a)); }
+inline double floor_f64(double a) { return settle_nan(std::floor(a), {a}); }
+inline float ceil_f32(float a) { return settle_nan(std::ceil(a)); }
+inline double ceil_f64(double a) { return settle_nan(std::ceil(a), {a}); }
+
+// A NaN gives 0 from 32 bits, and the integer's top bit alone from 64.
+template <class Integer, class Float>
+Integer to_integer(Float a) {
+  using Limits = std::numeric_limits<Integer>;
+  constexpr auto kTopBit = static_cast<Integer>(u64{1} << (8 * sizeof(Integer) - 1));
+  if (std::isnan(a)) return std::is_same_v<Float, float> ? 0 : kTopBit;
+  if (a <= static_cast<Float>(Limits::min())) return Limits::min();
+  if (a >= static_cast<Float>(Limits::max())) return Limits::max();
+  return static_cast<Integer>(a);
+}
+
+template <class Float, class Integer>
+Float to_float(Integer a) {
+  return static_cast<Float>(a);
+}
+
+inline constexpr auto f32_to_s32 = to_integer<s32, float>;
+inline constexpr auto f32_to_u32 = to_integer<u32, float>;
+inline constexpr auto f64_to_s32 = to_integer<s32, double>;
+inline constexpr auto f64_to_u32 = to_integer<u32, double>;
+inline constexpr auto f64_to_s64 = to_integer<s64, double>;
+inline constexpr auto f64_to_u64 = to_integer<u64, double>;
+inline constexpr auto s32_to_f32 = to_float<float, s32>;
+inline constexpr auto u32_to_f32 = to_float<float, u32>;
+inline constexpr auto s64_to_f32 = to_float<float, s64>;
+inline constexpr auto u64_to_f32 = to_float<float, u64>;
+inline constexpr auto s32_to_f64 = to_float<double, s32>;
+inline constexpr auto u32_to_f64 = to_float<double, u32>;
+inline constexpr auto s64_to_f64 = to_float<double, s64>;
+inline constexpr auto u64_to_f64 = to_float<double, u64>;
+
+// A NaN keeps its sign and payload, and is made quiet.
+inline double f32_to_f64(float a) {
+  if (!std::isnan(a)) return a;
+  const u64 bits = to_bits(a);
+  return from_bits<double>((bits & kSign32) << 32 | kInfinity64 | kQuietBit64 | bits << 29);
+}
+
+inline float f64_to_f32(double a) { return settle_nan(static_cast<float>(a)); }
+inline float f16_to_f32(u32 a) { return f64_to_f32(widen(Format::f16, a)); }
+inline u32 f32_to_f16(float a) { return low_half(narrow({Format::f16}, a)); }
+inline u32 f32_to_bf16(float a) { return low_half(narrow({Format::bf16}, a)); }
+
+inline u64 s64_to_format(s64 a, u32 conversion) {
+  return round_to(Conversion::decode(conversion), a < 0, a < 0 ? -s128{a} : s128{a}, 0);
+}
+
+inline u64 u64_to_format(u64 a, u32 conversion) {
+  return round_to(Conversion::decode(conversion), false, a, 0);
+}
+
+inline u32 f64_to_format(double a, u32 conversion) {
+  return low_half(narrow(Conversion::decode(conversion), a));
+}
+
+inline float format_to_f32(u32 a, u32 conversion) {
+  return f64_to_f32(widen(Conversion::decode(conversion).format, a));
+}
+
+}  // namespace lanewise::engine::scalar

@@ -1,0 +1,179 @@
+// The reference definitions of the exactly rounded float primitives, for one lane.
+//
+// A NaN result is canonical in 32 and 16 bits. In 64 bits it is the first NaN among the sources,
+// made quiet, or else the default NaN. Hosts differ on this, so it is never left to them.
+#pragma once
+
+#include <cmath>
+#include <initializer_list>
+
+#include "engine/arithmetic/bits.hpp"
+#include "engine/arithmetic/rounding.hpp"
+#include "engine/arithmetic/scalar_integer.hpp"
+
+namespace lanewise::engine::scalar {
+
+inline float settle_nan(float result, std::initializer_list<float> /*sources*/ = {}) {
+  return std::isnan(result) ? from_bits<float>(kCanonicalNan32) : result;
+}
+
+inline double settle_nan(double result, std::initializer_list<double> sources) {
+  if (!std::isnan(result)) return result;
+  for (const double source : sources) {
+    if (std::isnan(source)) return from_bits<double>(to_bits(source) | kQuietBit64);
+  }
+  return from_bits<double>(kDefaultNan64);
+}
+
+template <class T>
+T float_add(T a, T b) {
+  return settle_nan(a + b, {a, b});
+}
+template <class T>
+T float_sub(T a, T b) {
+  return settle_nan(a - b, {a, b});
+}
+template <class T>
+T float_mul(T a, T b) {
+  return settle_nan(a * b, {a, b});
+}
+template <class T>
+T float_div(T a, T b) {
+  return settle_nan(a / b, {a, b});
+}
+template <class T>
+T float_fma(T a, T b, T c) {
+  return settle_nan(std::fma(a, b, c), {a, b, c});
+}
+template <class T>
+T float_sqrt(T a) {
+  return settle_nan(std::sqrt(a), {a});
+}
+template <class T>
+bool at_most(T a, T b) {
+  return a <= b;
+}
+template <class T>
+bool not_at_most(T a, T b) {
+  return !(a <= b);
+}
+template <class T>
+bool unordered(T a, T b) {
+  return std::isunordered(a, b);
+}
+
+// A number wins over a NaN, and -0 is less than +0.
+template <class T>
+T float_min(T a, T b) {
+  return settle_nan(std::isnan(b) || a < b || (a == b && std::signbit(a)) ? a : b, {a, b});
+}
+
+template <class T>
+T float_max(T a, T b) {
+  return settle_nan(std::isnan(b) || a > b || (a == b && std::signbit(b)) ? a : b, {a, b});
+}
+
+inline constexpr auto equal_f32 = equal<float>;
+inline constexpr auto equal_f64 = equal<double>;
+inline constexpr auto not_equal_f32 = not_equal<float>;
+inline constexpr auto not_equal_f64 = not_equal<double>;
+inline constexpr auto less_f32 = less<float>;
+inline constexpr auto less_f64 = less<double>;
+inline constexpr auto not_less_f32 = not_less<float>;
+inline constexpr auto not_less_f64 = not_less<double>;
+inline constexpr auto at_most_f32 = at_most<float>;
+inline constexpr auto at_most_f64 = at_most<double>;
+inline constexpr auto not_at_most_f32 = not_at_most<float>;
+inline constexpr auto not_at_most_f64 = not_at_most<double>;
+inline constexpr auto unordered_f32 = unordered<float>;
+inline constexpr auto unordered_f64 = unordered<double>;
+
+inline constexpr auto add_f32 = float_add<float>;
+inline constexpr auto add_f64 = float_add<double>;
+inline constexpr auto sub_f32 = float_sub<float>;
+inline constexpr auto sub_f64 = float_sub<double>;
+inline constexpr auto mul_f32 = float_mul<float>;
+inline constexpr auto mul_f64 = float_mul<double>;
+inline constexpr auto fma_f32 = float_fma<float>;
+inline constexpr auto fma_f64 = float_fma<double>;
+inline constexpr auto div_f32 = float_div<float>;
+inline constexpr auto div_f64 = float_div<double>;
+inline constexpr auto sqrt_f32 = float_sqrt<float>;
+inline constexpr auto sqrt_f64 = float_sqrt<double>;
+inline constexpr auto min_f32 = float_min<float>;
+inline constexpr auto min_f64 = float_min<double>;
+inline constexpr auto max_f32 = float_max<float>;
+inline constexpr auto max_f64 = float_max<double>;
+inline float abs_f32(float a) { return settle_nan(std::fabs(a)); }
+inline double abs_f64(double a) { return std::isnan(a) ? a : std::fabs(a); }
+
+// To [+0, 1], with +0 for a NaN.
+inline float saturate_f32(float a) { return a > 0 ? std::min(a, 1.0F) : 0.0F; }
+
+// A subnormal becomes a zero of its sign.
+inline float flush_f32(float a) {
+  return (to_bits(a) & kInfinity32) == 0 ? from_bits<float>(to_bits(a) & kSign32) : a;
+}
+
+// .ftz: the sources are flushed, and so is the result once it is rounded.
+template <auto kOperation, class... Floats>
+float flushed(Floats... sources) {
+  return flush_f32(kOperation(flush_f32(sources)...));
+}
+
+inline constexpr auto add_ftz_f32 = flushed<add_f32, float, float>;
+inline constexpr auto sub_ftz_f32 = flushed<sub_f32, float, float>;
+inline constexpr auto mul_ftz_f32 = flushed<mul_f32, float, float>;
+inline constexpr auto fma_ftz_f32 = flushed<fma_f32, float, float, float>;
+inline constexpr auto div_ftz_f32 = flushed<div_f32, float, float>;
+
+template <Rounding kRounding>
+u32 directed_fma(float a, float b, float c) {
+  return static_cast<u32>(rounded_fma({Format::f32, kRounding}, a, b, c));
+}
+
+inline constexpr auto fma_rz_f32 = directed_fma<Rounding::zero>;
+inline constexpr auto fma_rm_f32 = directed_fma<Rounding::down>;
+inline constexpr auto fma_rp_f32 = directed_fma<Rounding::up>;
+
+inline Conversion to_f64(u32 rounding) {
+  return {Format::f64, static_cast<Rounding>(rounding & 3)};
+}
+
+inline double fma_directed_f64(double a, double b, double c, u32 rounding) {
+  return settle_nan(from_bits<double>(rounded_fma(to_f64(rounding), a, b, c)), {a, b, c});
+}
+
+inline double div_directed_f64(double a, double b, u32 rounding) {
+  return settle_nan(from_bits<double>(rounded_quotient(to_f64(rounding), a, b)), {a, b});
+}
+
+inline double sqrt_directed_f64(double a, u32 rounding) {
+  return settle_nan(from_bits<double>(rounded_root(to_f64(rounding), a)), {a});
+}
+
+template <Format kFormat>
+u32 fma_pair(u32 a, u32 b, u32 c) {
+  const auto element = [&](int bit) {
+    return static_cast<u16>(rounded_fma({kFormat}, widen(kFormat, a >> bit),
+                                        widen(kFormat, b >> bit), widen(kFormat, c >> bit)));
+  };
+  return join_16(element(0), element(16));
+}
+
+inline constexpr u32 kOnesF16x2 = 0x3C00'3C00;
+inline constexpr u32 kOnesBf16x2 = 0x3F80'3F80;
+inline constexpr u32 kSigns16x2 = 0x8000'8000;  // adding -0 changes nothing, not even a zero
+inline constexpr u16 kInfinityF16 = 0x7C00;
+
+inline constexpr auto fma_f16x2 = fma_pair<Format::f16>;
+inline constexpr auto fma_bf16x2 = fma_pair<Format::bf16>;
+inline u32 add_f16x2(u32 a, u32 b) { return fma_f16x2(a, kOnesF16x2, b); }
+inline u32 mul_f16x2(u32 a, u32 b) { return fma_f16x2(a, b, kSigns16x2); }
+
+inline u32 flush_f16x2(u32 a) {
+  const auto flush = [](u16 x) -> u16 { return (x & kInfinityF16) == 0 ? x & kSigns16x2 : x; };
+  return join_16(flush(a), flush(a >> 16));
+}
+
+}  // namespace lanewise::engine::scalar
