@@ -1,0 +1,2 @@
+lanewise_library(cuda_device
+  PUBLIC cuda_headers lanewise_profile lanewise_engine lanewise_model lanewise_toolchain)

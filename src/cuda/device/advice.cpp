@@ -1,0 +1,105 @@
+#include "cuda/device/advice.hpp"
+
+#include <algorithm>
+
+#include "cuda/device/failure.hpp"
+
+namespace lanewise::cuda {
+namespace {
+
+constexpr std::uint64_t kPageBytes = 4096;
+constexpr cudaMemLocation kNowhere{cudaMemLocationTypeInvalid, cudaInvalidDeviceId};
+
+template <typename Value>
+void assign(std::span<PageAdvice> pages, Value PageAdvice::* field, Value value) {
+  for (PageAdvice& page : pages) page.*field = value;
+}
+
+cudaMemLocation common_location(std::span<const PageAdvice> pages,
+                                cudaMemLocation PageAdvice::* field) {
+  const cudaMemLocation first = pages.front().*field;
+  const bool same = std::ranges::all_of(
+      pages, [&](const PageAdvice& page) { return (page.*field).type == first.type; });
+  return same ? first : kNowhere;
+}
+
+int device_number(cudaMemLocation location) {
+  return location.type == cudaMemLocationTypeHostNuma ? cudaCpuDeviceId : location.id;
+}
+
+void list_accessors(std::span<const PageAdvice> pages, std::span<std::int32_t> values) {
+  std::ranges::fill(values, cudaInvalidDeviceId);
+  auto next = values.begin();
+  if (std::ranges::all_of(pages, &PageAdvice::accessed_by_device)) *next++ = 0;
+  if (next != values.end() && std::ranges::all_of(pages, &PageAdvice::accessed_by_host)) {
+    *next = cudaCpuDeviceId;
+  }
+}
+
+std::int32_t single_value(std::span<const PageAdvice> pages, cudaMemRangeAttribute attribute) {
+  const cudaMemLocation preferred = common_location(pages, &PageAdvice::preferred);
+  const cudaMemLocation prefetched = common_location(pages, &PageAdvice::last_prefetch);
+  switch (attribute) {
+    case cudaMemRangeAttributeReadMostly:
+      return std::ranges::all_of(pages, &PageAdvice::read_mostly) ? 1 : 0;
+    case cudaMemRangeAttributePreferredLocation: return device_number(preferred);
+    case cudaMemRangeAttributePreferredLocationType: return preferred.type;
+    case cudaMemRangeAttributePreferredLocationId: return preferred.id;
+    case cudaMemRangeAttributeLastPrefetchLocation: return device_number(prefetched);
+    case cudaMemRangeAttributeLastPrefetchLocationType: return prefetched.type;
+    case cudaMemRangeAttributeLastPrefetchLocationId: return prefetched.id;
+    default: throw Failure(cudaErrorInvalidValue);
+  }
+}
+
+}  // namespace
+
+cudaMemLocation checked_location(cudaMemLocation location) {
+  switch (location.type) {
+    case cudaMemLocationTypeDevice:
+      require(location.id == 0, cudaErrorInvalidDevice);
+      return location;
+    case cudaMemLocationTypeHost: return {cudaMemLocationTypeHost, cudaCpuDeviceId};
+    case cudaMemLocationTypeHostNuma: require(location.id == 0); return location;
+    case cudaMemLocationTypeHostNumaCurrent: return {cudaMemLocationTypeHostNuma, 0};
+    default: throw Failure(cudaErrorInvalidValue);
+  }
+}
+
+RegionAdvice::RegionAdvice(const engine::Region& region)
+    : begin_(region.begin), pages_((region.size + kPageBytes - 1) / kPageBytes) {}
+
+std::span<PageAdvice> RegionAdvice::pages(std::uint64_t address, std::size_t bytes) {
+  const std::uint64_t first = (address - begin_) / kPageBytes;
+  const std::uint64_t last = (address - begin_ + bytes - 1) / kPageBytes;
+  return std::span(pages_).subspan(first, last - first + 1);
+}
+
+void advise(std::span<PageAdvice> pages, cudaMemoryAdvise advice, cudaMemLocation location) {
+  const auto accessor = [&] {
+    return checked_location(location).type == cudaMemLocationTypeDevice
+               ? &PageAdvice::accessed_by_device
+               : &PageAdvice::accessed_by_host;
+  };
+  switch (advice) {
+    case cudaMemAdviseSetReadMostly: return assign(pages, &PageAdvice::read_mostly, true);
+    case cudaMemAdviseUnsetReadMostly: return assign(pages, &PageAdvice::read_mostly, false);
+    case cudaMemAdviseSetPreferredLocation:
+      return assign(pages, &PageAdvice::preferred, checked_location(location));
+    case cudaMemAdviseUnsetPreferredLocation:
+      return assign(pages, &PageAdvice::preferred, kNowhere);
+    case cudaMemAdviseSetAccessedBy: return assign(pages, accessor(), true);
+    case cudaMemAdviseUnsetAccessedBy: return assign(pages, accessor(), false);
+  }
+  throw Failure(cudaErrorInvalidValue);
+}
+
+void read_advice(std::span<const PageAdvice> pages, cudaMemRangeAttribute attribute,
+                 std::span<std::int32_t> values) {
+  require(!values.empty());
+  if (attribute == cudaMemRangeAttributeAccessedBy) return list_accessors(pages, values);
+  require(values.size() == 1);
+  values.front() = single_value(pages, attribute);
+}
+
+}  // namespace lanewise::cuda

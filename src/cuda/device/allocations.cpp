@@ -1,0 +1,100 @@
+#include "cuda/device/allocations.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cuda/device/failure.hpp"
+
+namespace lanewise::cuda {
+
+using engine::MemoryKind;
+
+namespace {
+
+constexpr std::size_t kHostPageBytes = 4096;
+
+// No host has this much, and sizes below it cannot overflow when they are padded.
+constexpr std::size_t kMaxBytes = std::size_t{1} << 48;
+
+const void* start_of(const engine::Region& region) {
+  return reinterpret_cast<const void*>(region.begin);
+}
+
+}  // namespace
+
+std::uint64_t Allocations::free_bytes() const {
+  // Managed memory may exceed a GPU's, so it is not counted.
+  const std::uint64_t used =
+      memory_.bytes_in(MemoryKind::device) + memory_.bytes_in(MemoryKind::variable);
+  return capacity_ - std::min(used, capacity_);
+}
+
+void* Allocations::allocate(std::size_t bytes, MemoryKind kind, unsigned flags) {
+  if (bytes == 0) return nullptr;
+  if (kind == MemoryKind::device && bytes > free_bytes()) {
+    throw Failure(cudaErrorMemoryAllocation,
+                  fmt::format("{} bytes are asked for, and the GPU has {} of its {} left", bytes,
+                              free_bytes(), capacity_));
+  }
+  const std::size_t alignment = kind == MemoryKind::pinned ? kHostPageBytes : kAllocationAlignment;
+  void* begin = bytes < kMaxBytes ? memory_.allocate(bytes, kind, alignment) : nullptr;
+  if (begin == nullptr) {
+    throw Failure(cudaErrorMemoryAllocation,
+                  fmt::format("the host has no room for {} more bytes", bytes));
+  }
+  allocations_.emplace(begin, Allocation{kind, bytes, flags, nullptr});
+  return begin;
+}
+
+void* Allocations::allocate_from(const std::shared_ptr<Pool>& pool, std::size_t bytes) {
+  require(pool->max_bytes == 0 || bytes <= pool->max_bytes - pool->used, cudaErrorMemoryAllocation);
+  void* begin = allocate(bytes, MemoryKind::device);
+  if (begin == nullptr) return nullptr;
+  allocations_.at(begin).pool = pool;
+  pool->used += bytes;
+  pool->used_high = std::max(pool->used_high, pool->used);
+  pool->reserved_high = std::max(pool->reserved_high, pool->used);
+  return begin;
+}
+
+void Allocations::register_host(void* begin, std::size_t bytes, unsigned flags) {
+  require(begin != nullptr && bytes != 0 && bytes < kMaxBytes);
+  if (const auto region = memory_.find(begin)) require(region->kind == MemoryKind::registered);
+  require(memory_.add_region(begin, bytes), cudaErrorHostMemoryAlreadyRegistered);
+  allocations_.emplace(begin, Allocation{MemoryKind::registered, bytes, flags, nullptr});
+}
+
+bool Allocations::release(const void* begin, std::initializer_list<MemoryKind> kinds) {
+  const auto found = allocations_.find(begin);
+  if (found == allocations_.end()) return false;
+  const Allocation& allocation = found->second;
+  if (std::ranges::find(kinds, allocation.kind) == kinds.end()) return false;
+  if (allocation.pool) allocation.pool->used -= allocation.bytes;
+  allocations_.erase(found);
+  advice_.erase(begin);
+  return memory_.release(begin);
+}
+
+void Allocations::clear() {
+  for (const auto& [begin, allocation] : allocations_) memory_.release(begin);
+  allocations_.clear();
+  advice_.clear();
+  memory_.release_all(MemoryKind::heap);
+}
+
+unsigned Allocations::host_flags(const void* pointer) const {
+  const auto region = memory_.find(pointer);
+  require(region && (region->kind == MemoryKind::pinned || region->kind == MemoryKind::registered));
+  return allocations_.at(start_of(*region)).flags;
+}
+
+std::span<PageAdvice> Allocations::managed_pages(const void* begin, std::size_t bytes) {
+  const auto address = reinterpret_cast<std::uint64_t>(begin);
+  const auto region = memory_.find(address);
+  require(region && region->kind == MemoryKind::managed);
+  require(bytes != 0 && bytes <= region->end() - address);
+  return advice_.try_emplace(start_of(*region), *region).first->second.pages(address, bytes);
+}
+
+}  // namespace lanewise::cuda

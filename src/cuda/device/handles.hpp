@@ -1,0 +1,50 @@
+// Objects that a program knows by opaque handles. A handle is a number that is never used again,
+// in any table, so a stale one or one of the wrong kind is an error and not a crash.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+
+#include "cuda/device/failure.hpp"
+
+namespace lanewise::cuda {
+
+inline void* new_handle() {
+  // Small values have meanings of their own, such as cudaStreamLegacy.
+  constexpr std::uintptr_t kStep = 16;
+  static std::atomic<std::uintptr_t> last = 0x1000;
+  return reinterpret_cast<void*>(last += kStep);
+}
+
+template <typename Object>
+class HandleTable {
+ public:
+  explicit HandleTable(cudaError_t unknown = cudaErrorInvalidResourceHandle) : unknown_(unknown) {}
+
+  void* add(Object object) {
+    void* handle = new_handle();
+    objects_.emplace(handle, std::make_shared<Object>(std::move(object)));
+    return handle;
+  }
+
+  bool contains(const void* handle) const { return objects_.contains(handle); }
+
+  // Shared, because another thread may destroy the handle while this one waits.
+  std::shared_ptr<Object> at(const void* handle) const {
+    const auto found = objects_.find(handle);
+    require(found != objects_.end(), unknown_);
+    return found->second;
+  }
+
+  void remove(const void* handle) { require(objects_.erase(handle) == 1, unknown_); }
+  void clear() { objects_.clear(); }
+
+ private:
+  cudaError_t unknown_;
+  std::unordered_map<const void*, std::shared_ptr<Object>> objects_;
+};
+
+}  // namespace lanewise::cuda

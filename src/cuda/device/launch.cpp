@@ -1,0 +1,128 @@
+#include "cuda/device/launch.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cuda/device/failure.hpp"
+#include "cuda/device/resources.hpp"
+#include "support/demangle.hpp"
+
+namespace lanewise::cuda {
+namespace {
+
+[[noreturn]] void refuse(const Function& function, cudaError_t code, const std::string& cause) {
+  throw Failure(code, fmt::format("{} does not run: {}",
+                                  demangle(function.kernel->definition().name), cause));
+}
+
+void check_extent(const Function& function, std::string_view what, engine::Dim3 size,
+                  const std::array<std::uint32_t, 3>& limit) {
+  const bool fits = size.x <= limit[0] && size.y <= limit[1] && size.z <= limit[2];
+  if (fits && size.count() != 0) return;
+  refuse(function, cudaErrorInvalidConfiguration,
+         fmt::format("its {} is ({}, {}, {}), and must be from (1, 1, 1) to ({}, {}, {})", what,
+                     size.x, size.y, size.z, limit[0], limit[1], limit[2]));
+}
+
+void check_resources(const model::Device& gpu, const Function& function,
+                     const LaunchRequest& request) {
+  check_extent(function, "grid", request.grid, gpu.max_grid_size);
+  check_extent(function, "block", request.block, gpu.max_block_size);
+  const std::uint64_t threads = request.block.count();
+  if (threads > gpu.max_threads_per_block) {
+    refuse(function, cudaErrorInvalidConfiguration,
+           fmt::format("its block has {} threads, and the limit is {}", threads,
+                       gpu.max_threads_per_block));
+  }
+  if (const std::uint32_t bound = max_block_threads(gpu, function); threads > bound) {
+    refuse(function, cudaErrorInvalidValue,
+           fmt::format("its block has {} threads, and its launch bounds allow {}", threads, bound));
+  }
+  if (const std::uint32_t limit = max_dynamic_shared_bytes(gpu, function);
+      request.dynamic_shared_bytes > limit) {
+    refuse(function, cudaErrorInvalidValue,
+           fmt::format("it asks for {} bytes of dynamic shared memory, and its "
+                       "cudaFuncAttributeMaxDynamicSharedMemorySize is {}",
+                       request.dynamic_shared_bytes, limit));
+  }
+}
+
+std::vector<std::byte> pack_parameters(const engine::Kernel& kernel, void** arguments) {
+  std::vector<std::byte> bytes(kernel.parameter_bytes);
+  for (std::size_t index = 0; index < kernel.parameters.size(); ++index) {
+    require(arguments != nullptr && arguments[index] != nullptr);
+    const engine::Parameter& parameter = kernel.parameters[index];
+    std::memcpy(bytes.data() + parameter.offset, arguments[index], parameter.size);
+  }
+  return bytes;
+}
+
+cudaError_t code_of(engine::FaultKind kind) {
+  switch (kind) {
+    case engine::FaultKind::illegal_address: return cudaErrorIllegalAddress;
+    case engine::FaultKind::misaligned_address: return cudaErrorMisalignedAddress;
+    case engine::FaultKind::illegal_instruction: return cudaErrorIllegalInstruction;
+    case engine::FaultKind::stack_overflow: return cudaErrorHardwareStackError;
+    case engine::FaultKind::assertion: return cudaErrorAssert;
+    // On a GPU a deadlock ends, if at all, by the watchdog.
+    case engine::FaultKind::deadlock:
+    case engine::FaultKind::timeout: return cudaErrorLaunchTimeout;
+    default: return cudaErrorLaunchFailure;
+  }
+}
+
+bool launches_block() {
+  static const bool blocking = [] {
+    const char* value = std::getenv("CUDA_LAUNCH_BLOCKING");
+    return value != nullptr && std::string_view(value) == "1";
+  }();
+  return blocking;
+}
+
+}  // namespace
+
+void launch(VirtualDevice& device, const Function& function, const LaunchRequest& request) {
+  const model::Device& gpu = device.gpu();
+  const engine::Kernel& kernel = *function.kernel;
+  if (kernel.definition().required_cluster) {
+    unsupported("the cluster launch of " + demangle(kernel.definition().name));
+  }
+  check_resources(gpu, function, request);
+  const std::uint32_t resident =
+      gpu.sm_count *
+      resident_blocks(gpu, function, request.block.count(), request.dynamic_shared_bytes);
+  if (request.cooperative && request.grid.count() > resident) {
+    refuse(function, cudaErrorCooperativeLaunchTooLarge,
+           fmt::format("its cooperative grid has {} blocks, and {} holds {} at once",
+                       request.grid.count(), gpu.name, resident));
+  }
+
+  const std::vector<std::byte> parameters = pack_parameters(kernel, request.arguments);
+  const engine::Launch description{
+      .grid = request.grid,
+      .block = request.block,
+      .dynamic_shared_bytes = static_cast<std::uint32_t>(request.dynamic_shared_bytes),
+      .parameters = parameters,
+      .cooperative = request.cooperative,
+      .limits = {.multiprocessors = gpu.sm_count,
+                 .resident_blocks = std::max(resident, gpu.sm_count),
+                 .stack_bytes = static_cast<std::uint32_t>(device.settings().stack_bytes),
+                 .heap_bytes = device.settings().heap_bytes}};
+  if (const auto problem = engine::check_shape(kernel, description)) {
+    refuse(function, cudaErrorInvalidValue, *problem);
+  }
+
+  if (!device.ready(request.stream)) return;
+  const engine::LaunchResult result = device.session().launch(kernel, description);
+  if (result.fault) device.set_fault(code_of(result.fault->kind));
+  if (launches_block()) device.report_fault();
+}
+
+}  // namespace lanewise::cuda

@@ -1,0 +1,27 @@
+// A kernel launch on the virtual device: CUDA's checks, then the engine.
+#pragma once
+
+#include <driver_types.h>
+
+#include <cstddef>
+
+#include "cuda/device/module.hpp"
+#include "cuda/device/virtual_device.hpp"
+#include "engine/launch.hpp"
+
+namespace lanewise::cuda {
+
+struct LaunchRequest {
+  engine::Dim3 grid;
+  engine::Dim3 block;
+  std::size_t dynamic_shared_bytes = 0;
+  cudaStream_t stream = nullptr;
+  bool cooperative = false;
+  void** arguments = nullptr;  // one pointer for each parameter
+};
+
+// Throws Failure for a launch that CUDA refuses. A fault in the kernel is left on the device for
+// the next synchronising call, unless CUDA_LAUNCH_BLOCKING is 1.
+void launch(VirtualDevice& device, const Function& function, const LaunchRequest& request);
+
+}  // namespace lanewise::cuda

@@ -1,0 +1,68 @@
+#include "cuda/device/module.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "cuda/device/failure.hpp"
+
+namespace lanewise::cuda {
+namespace {
+
+void warn_if_too_new(VirtualDevice& device, const ptx::Module& module) {
+  const model::Device& gpu = device.gpu();
+  if (module.architecture <= gpu.architecture) return;
+  std::string fix = fmt::format("rebuild with -arch=sm_{}", gpu.architecture);
+  const auto& known = model::known_devices();
+  const auto able = std::ranges::find_if(
+      known, [&](const model::Device& other) { return other.architecture >= module.architecture; });
+  if (able != known.end()) fix = fmt::format("pass --gpu {}, or {}", able->name, fix);
+  device.session().record_warning(format_diagnostic(
+      {module.units.front()}, "warning",
+      fmt::format("the only PTX is for {}, which a real {} (sm_{}) would refuse; it runs here with "
+                  "that GPU's limits",
+                  module.target, gpu.name, gpu.architecture),
+      fix));
+}
+
+}  // namespace
+
+engine::Program& Module::program(VirtualDevice& device) {
+  if (!program_ && !refusal_) {
+    cudaError_t code = cudaErrorNoKernelImageForDevice;
+    try {
+      auto texts = source_(device.gpu().architecture);
+      code = cudaErrorInvalidPtx;
+      program_ = device.session().load(std::move(texts), device.memory());
+      warn_if_too_new(device, program_->module());
+    } catch (const InputError& error) {
+      refusal_.emplace(code, error);
+    }
+  }
+  if (refusal_) throw Refusal(*refusal_);
+  return *program_;
+}
+
+Function& Module::function(VirtualDevice& device, const std::string& name) {
+  if (const auto found = functions_.find(name); found != functions_.end()) return found->second;
+  engine::Program& loaded = program(device);
+  try {
+    return functions_.emplace(name, Function{&loaded.kernel(name)}).first->second;
+  } catch (const InputError& error) {
+    throw Refusal(cudaErrorInvalidPtx, error);
+  }
+}
+
+engine::Region Module::variable(VirtualDevice& device, const std::string& name) {
+  const auto region = program(device).variable(name);
+  if (!region) throw Failure(cudaErrorInvalidSymbol, "the PTX has no variable " + name);
+  return *region;
+}
+
+void Module::reset() {
+  if (program_) program_->reset_variables();
+  for (auto& [name, function] : functions_) function = Function{function.kernel};
+}
+
+}  // namespace lanewise::cuda

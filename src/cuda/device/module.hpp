@@ -1,0 +1,49 @@
+// Device code that a program has handed over. Its PTX is not unpacked or parsed until a kernel or a
+// variable of it is needed, so a program pays only for the code that it uses.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cuda/device/virtual_device.hpp"
+#include "engine/program.hpp"
+#include "toolchain/loader.hpp"
+
+namespace lanewise::cuda {
+
+// A kernel, and what the program has set for it.
+struct Function {
+  const engine::Kernel* kernel = nullptr;
+  std::optional<std::uint32_t> max_dynamic_shared_bytes;
+  int shared_carveout = cudaSharedmemCarveoutDefault;
+};
+
+class Module {
+ public:
+  // Gives the PTX that suits an architecture, or throws InputError.
+  using Source = std::function<std::vector<toolchain::PtxText>(std::uint32_t architecture)>;
+
+  explicit Module(Source source) : source_(std::move(source)) {}
+
+  // Each throws Refusal if the code cannot be loaded or run.
+  Function& function(VirtualDevice& device, const std::string& name);
+  engine::Region variable(VirtualDevice& device, const std::string& name);
+
+  // Variables and function attributes get their first values again.
+  void reset();
+
+ private:
+  engine::Program& program(VirtualDevice& device);
+
+  Source source_;
+  std::shared_ptr<engine::Program> program_;
+  std::optional<Refusal> refusal_;
+  std::map<std::string, Function> functions_;
+};
+
+}  // namespace lanewise::cuda

@@ -1,0 +1,141 @@
+#include "cuda/device/properties.hpp"
+
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <utility>
+
+#include "cuda/device/allocations.hpp"
+#include "cuda/device/failure.hpp"
+
+namespace lanewise::cuda {
+namespace {
+
+constexpr int kTexturePitchAlignment = 32;
+constexpr int kCopyEngines = 2;
+
+// From the programming guide's table of arithmetic throughput.
+int single_to_double_ratio(const model::Device& gpu) {
+  if (gpu.minor() == 0 && gpu.major() <= 10) return 2;
+  return gpu.architecture < 80 ? 32 : 64;
+}
+
+}  // namespace
+
+int attribute_of(const model::Device& gpu, cudaDeviceAttr attribute) {
+  switch (attribute) {
+    case cudaDevAttrComputeCapabilityMajor: return gpu.major();
+    case cudaDevAttrComputeCapabilityMinor: return gpu.minor();
+    case cudaDevAttrMultiProcessorCount: return gpu.sm_count;
+    case cudaDevAttrWarpSize: return model::kWarpSize;
+    case cudaDevAttrClockRate: return gpu.boost_clock_mhz * 1000;
+    case cudaDevAttrMemoryClockRate: return gpu.memory_clock_mhz * 1000;
+    case cudaDevAttrGlobalMemoryBusWidth: return gpu.memory_bus_bits;
+    case cudaDevAttrL2CacheSize: return gpu.l2_bytes;
+    case cudaDevAttrSingleToDoublePrecisionPerfRatio: return single_to_double_ratio(gpu);
+
+    case cudaDevAttrMaxThreadsPerBlock: return gpu.max_threads_per_block;
+    case cudaDevAttrMaxBlockDimX: return gpu.max_block_size[0];
+    case cudaDevAttrMaxBlockDimY: return gpu.max_block_size[1];
+    case cudaDevAttrMaxBlockDimZ: return gpu.max_block_size[2];
+    case cudaDevAttrMaxGridDimX: return gpu.max_grid_size[0];
+    case cudaDevAttrMaxGridDimY: return gpu.max_grid_size[1];
+    case cudaDevAttrMaxGridDimZ: return gpu.max_grid_size[2];
+    case cudaDevAttrMaxThreadsPerMultiProcessor: return gpu.max_threads_per_sm;
+    case cudaDevAttrMaxBlocksPerMultiprocessor: return gpu.max_blocks_per_sm;
+    case cudaDevAttrMaxRegistersPerBlock: return gpu.registers_per_block;
+    case cudaDevAttrMaxRegistersPerMultiprocessor: return gpu.registers_per_sm;
+    case cudaDevAttrMaxSharedMemoryPerBlock: return gpu.shared_bytes_per_block;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return gpu.shared_bytes_per_block_opt_in;
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: return gpu.shared_bytes_per_sm;
+    case cudaDevAttrReservedSharedMemoryPerBlock: return gpu.reserved_shared_bytes_per_block;
+    case cudaDevAttrTotalConstantMemory: return gpu.constant_bytes;
+
+    case cudaDevAttrMaxPitch: return std::numeric_limits<int>::max();
+    case cudaDevAttrTextureAlignment:
+    case cudaDevAttrSurfaceAlignment: return kAllocationAlignment;
+    case cudaDevAttrTexturePitchAlignment: return kTexturePitchAlignment;
+    case cudaDevAttrAsyncEngineCount: return kCopyEngines;
+    case cudaDevAttrNumaId: return -1;
+
+    case cudaDevAttrPciBusId:
+    case cudaDevAttrMemSyncDomainCount:
+    case cudaDevAttrGpuOverlap:
+    case cudaDevAttrConcurrentKernels:
+    case cudaDevAttrCanMapHostMemory:
+    case cudaDevAttrUnifiedAddressing:
+    case cudaDevAttrStreamPrioritiesSupported:
+    case cudaDevAttrGlobalL1CacheSupported:
+    case cudaDevAttrLocalL1CacheSupported:
+    case cudaDevAttrManagedMemory:
+    case cudaDevAttrConcurrentManagedAccess:
+    case cudaDevAttrComputePreemptionSupported:
+    case cudaDevAttrCanUseHostPointerForRegisteredMem:
+    case cudaDevAttrCooperativeLaunch:
+    case cudaDevAttrHostRegisterSupported:
+    case cudaDevAttrHostRegisterReadOnlySupported:
+    case cudaDevAttrMemoryPoolsSupported: return 1;
+
+    default: require(attribute > 0 && attribute < cudaDevAttrMax); return 0;
+  }
+}
+
+cudaDeviceProp properties_of(const model::Device& gpu) {
+  using Properties = cudaDeviceProp;
+  static constexpr std::pair<int Properties::*, cudaDeviceAttr> kNumbers[] = {
+      {&Properties::major, cudaDevAttrComputeCapabilityMajor},
+      {&Properties::minor, cudaDevAttrComputeCapabilityMinor},
+      {&Properties::multiProcessorCount, cudaDevAttrMultiProcessorCount},
+      {&Properties::warpSize, cudaDevAttrWarpSize},
+      {&Properties::memoryBusWidth, cudaDevAttrGlobalMemoryBusWidth},
+      {&Properties::l2CacheSize, cudaDevAttrL2CacheSize},
+      {&Properties::maxThreadsPerBlock, cudaDevAttrMaxThreadsPerBlock},
+      {&Properties::maxThreadsPerMultiProcessor, cudaDevAttrMaxThreadsPerMultiProcessor},
+      {&Properties::maxBlocksPerMultiProcessor, cudaDevAttrMaxBlocksPerMultiprocessor},
+      {&Properties::regsPerBlock, cudaDevAttrMaxRegistersPerBlock},
+      {&Properties::regsPerMultiprocessor, cudaDevAttrMaxRegistersPerMultiprocessor},
+      {&Properties::asyncEngineCount, cudaDevAttrAsyncEngineCount},
+      {&Properties::deviceNumaId, cudaDevAttrNumaId},
+      {&Properties::pciBusID, cudaDevAttrPciBusId},
+      {&Properties::concurrentKernels, cudaDevAttrConcurrentKernels},
+      {&Properties::canMapHostMemory, cudaDevAttrCanMapHostMemory},
+      {&Properties::unifiedAddressing, cudaDevAttrUnifiedAddressing},
+      {&Properties::streamPrioritiesSupported, cudaDevAttrStreamPrioritiesSupported},
+      {&Properties::globalL1CacheSupported, cudaDevAttrGlobalL1CacheSupported},
+      {&Properties::localL1CacheSupported, cudaDevAttrLocalL1CacheSupported},
+      {&Properties::managedMemory, cudaDevAttrManagedMemory},
+      {&Properties::concurrentManagedAccess, cudaDevAttrConcurrentManagedAccess},
+      {&Properties::computePreemptionSupported, cudaDevAttrComputePreemptionSupported},
+      {&Properties::canUseHostPointerForRegisteredMem,
+       cudaDevAttrCanUseHostPointerForRegisteredMem},
+      {&Properties::cooperativeLaunch, cudaDevAttrCooperativeLaunch},
+      {&Properties::hostRegisterSupported, cudaDevAttrHostRegisterSupported},
+      {&Properties::hostRegisterReadOnlySupported, cudaDevAttrHostRegisterReadOnlySupported},
+      {&Properties::memoryPoolsSupported, cudaDevAttrMemoryPoolsSupported},
+  };
+  static constexpr std::pair<std::size_t Properties::*, cudaDeviceAttr> kSizes[] = {
+      {&Properties::sharedMemPerBlock, cudaDevAttrMaxSharedMemoryPerBlock},
+      {&Properties::sharedMemPerBlockOptin, cudaDevAttrMaxSharedMemoryPerBlockOptin},
+      {&Properties::sharedMemPerMultiprocessor, cudaDevAttrMaxSharedMemoryPerMultiprocessor},
+      {&Properties::reservedSharedMemPerBlock, cudaDevAttrReservedSharedMemoryPerBlock},
+      {&Properties::totalConstMem, cudaDevAttrTotalConstantMemory},
+      {&Properties::memPitch, cudaDevAttrMaxPitch},
+      {&Properties::textureAlignment, cudaDevAttrTextureAlignment},
+      {&Properties::texturePitchAlignment, cudaDevAttrTexturePitchAlignment},
+      {&Properties::surfaceAlignment, cudaDevAttrSurfaceAlignment},
+  };
+
+  Properties properties{};
+  for (const auto& [field, attribute] : kNumbers) properties.*field = attribute_of(gpu, attribute);
+  for (const auto& [field, attribute] : kSizes) properties.*field = attribute_of(gpu, attribute);
+  for (std::size_t axis = 0; axis < gpu.max_block_size.size(); ++axis) {
+    properties.maxThreadsDim[axis] = gpu.max_block_size[axis];
+    properties.maxGridSize[axis] = gpu.max_grid_size[axis];
+  }
+  properties.totalGlobalMem = gpu.memory_bytes;
+  gpu.product.copy(properties.name, sizeof properties.name - 1);
+  std::string_view("Lanewise virtual").copy(properties.uuid.bytes, sizeof properties.uuid.bytes);
+  return properties;
+}
+
+}  // namespace lanewise::cuda

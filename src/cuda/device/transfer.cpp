@@ -1,0 +1,85 @@
+#include "cuda/device/transfer.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "cuda/device/failure.hpp"
+
+namespace lanewise::cuda {
+namespace {
+
+bool is_empty(const Box& box) { return box.width == 0 || box.height == 0 || box.depth == 0; }
+
+// From the box's first byte to its last.
+std::size_t span_of(const Placement& place, const Box& box) {
+  const std::size_t rows = checked_product(box.height - 1, place.row_pitch);
+  const std::size_t slices = checked_product(box.depth - 1, place.slice_pitch);
+  return checked_sum(checked_sum(rows, slices), box.width);
+}
+
+void check_range(const engine::DeviceMemory& memory, std::string_view role, const Placement& place,
+                 const Box& box) {
+  const auto invalid = [&](const std::string& problem) {
+    return Failure(cudaErrorInvalidValue, fmt::format("the {} {}", role, problem));
+  };
+  if (place.begin == nullptr) throw invalid("is a null pointer");
+  const std::size_t bytes = span_of(place, box);
+  const auto address = reinterpret_cast<std::uint64_t>(place.begin);
+  const auto region = memory.find(address);
+  if (!region) {
+    if (place.on_device) throw invalid("is not device memory, or has been freed");
+  } else if (bytes > region->end() - address) {
+    throw invalid(fmt::format("has {} bytes from that address on, and {} are asked for",
+                              region->end() - address, bytes));
+  }
+}
+
+std::byte* row_of(const Placement& place, std::size_t row, std::size_t slice) {
+  return static_cast<std::byte*>(const_cast<void*>(place.begin)) + row * place.row_pitch +
+         slice * place.slice_pitch;
+}
+
+template <typename Action>
+void for_each_row(const Box& box, Action action) {
+  for (std::size_t slice = 0; slice < box.depth; ++slice) {
+    for (std::size_t row = 0; row < box.height; ++row) action(row, slice);
+  }
+}
+
+}  // namespace
+
+std::size_t checked_product(std::size_t left, std::size_t right) {
+  std::size_t result = 0;
+  require(!__builtin_mul_overflow(left, right, &result));
+  return result;
+}
+
+std::size_t checked_sum(std::size_t left, std::size_t right) {
+  std::size_t result = 0;
+  require(!__builtin_add_overflow(left, right, &result));
+  return result;
+}
+
+void copy(const engine::DeviceMemory& memory, const Placement& to, const Placement& from,
+          const Box& box) {
+  if (is_empty(box)) return;
+  check_range(memory, "destination", to, box);
+  check_range(memory, "source", from, box);
+  for_each_row(box, [&](std::size_t row, std::size_t slice) {
+    std::memmove(row_of(to, row, slice), row_of(from, row, slice), box.width);
+  });
+}
+
+void fill(const engine::DeviceMemory& memory, const Placement& to, std::uint8_t value,
+          const Box& box) {
+  if (is_empty(box)) return;
+  check_range(memory, "destination", to, box);
+  for_each_row(box, [&](std::size_t row, std::size_t slice) {
+    std::memset(row_of(to, row, slice), value, box.width);
+  });
+}
+
+}  // namespace lanewise::cuda

@@ -1,0 +1,35 @@
+// Copies and fills of one, two and three dimensions. Nothing is written unless all of the range is
+// valid.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/memory.hpp"
+
+namespace lanewise::cuda {
+
+struct Box {
+  std::size_t width = 0;  // in bytes
+  std::size_t height = 1;
+  std::size_t depth = 1;
+};
+
+// Where a box lies: its first byte, and the distances between its rows and between its slices.
+struct Placement {
+  const void* begin = nullptr;
+  bool on_device = false;  // the program says so; otherwise any memory will do
+  std::size_t row_pitch = 0;
+  std::size_t slice_pitch = 0;
+};
+
+// Checks that leave a size too large for size_t as an invalid value.
+std::size_t checked_product(std::size_t left, std::size_t right);
+std::size_t checked_sum(std::size_t left, std::size_t right);
+
+void copy(const engine::DeviceMemory& memory, const Placement& to, const Placement& from,
+          const Box& box);
+void fill(const engine::DeviceMemory& memory, const Placement& to, std::uint8_t value,
+          const Box& box);
+
+}  // namespace lanewise::cuda

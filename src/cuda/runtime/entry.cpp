@@ -1,0 +1,83 @@
+#include "cuda/runtime/entry.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <map>
+#include <new>
+#include <set>
+#include <string>
+
+namespace lanewise::cuda {
+namespace {
+
+thread_local bool is_inside = false;
+
+// A loop that fails with other numbers each time must not fill the terminal, or the memory.
+bool is_worth_showing(const char* entry, const std::string& cause) {
+  constexpr std::size_t kWarningsForEachEntry = 5;
+  static auto* const mutex = new std::mutex;
+  static auto* const shown = new std::map<std::string, std::set<std::string>>;
+  const std::scoped_lock lock(*mutex);
+  std::set<std::string>& causes = (*shown)[entry];
+  return causes.size() < kWarningsForEachEntry && causes.insert(cause).second;
+}
+
+void warn(VirtualDevice& device, const char* entry, const Failure& failure) {
+  const std::string cause = failure.what();
+  if (cause.empty() || !is_worth_showing(entry, cause)) return;
+  device.session().record_warning(format_diagnostic(
+      {}, "warning",
+      fmt::format("{} fails with {}: {}", entry, cudaGetErrorName(failure.code()), cause)));
+}
+
+cudaError_t report(VirtualDevice* device, const char* entry) {
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    if (device != nullptr) warn(*device, entry, failure);
+    return failure.code();
+  } catch (const std::exception& error) {
+    if (device == nullptr) {
+      std::fprintf(stderr, "%s\n", error.what());
+      return cudaErrorInitializationError;
+    }
+    if (const auto* input = dynamic_cast<const InputError*>(&error)) {
+      device->session().record_error(*input);
+      const auto* refusal = dynamic_cast<const Refusal*>(input);
+      return refusal != nullptr ? refusal->code() : cudaErrorNotSupported;
+    }
+    device->session().record_failure(
+        format_diagnostic({}, "error", fmt::format("in {}: {}", entry, error.what())));
+    const bool exhausted = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+    return exhausted ? cudaErrorMemoryAllocation : cudaErrorUnknown;
+  }
+}
+
+}  // namespace
+
+cudaError_t& last_error() {
+  thread_local cudaError_t error = cudaSuccess;
+  return error;
+}
+
+Inside::Inside() {
+  require(!is_inside, cudaErrorNotPermitted);
+  is_inside = true;
+}
+
+Inside::~Inside() { is_inside = false; }
+
+cudaError_t handle_exception(VirtualDevice* device, const char* entry) noexcept {
+  cudaError_t code = cudaErrorUnknown;
+  try {
+    code = report(device, entry);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "lanewise: error: in %s: %s\n", entry, error.what());
+  }
+  // Unfinished work is a status, and not an error to be found later.
+  if (code != cudaErrorNotReady) last_error() = code;
+  return code;
+}
+
+}  // namespace lanewise::cuda

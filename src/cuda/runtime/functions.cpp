@@ -1,0 +1,101 @@
+// Entry points that describe and configure kernels, and the occupancy queries.
+#include "cuda/device/resources.hpp"
+#include "cuda/runtime/entry.hpp"
+#include "cuda/runtime/registry.hpp"
+
+using namespace lanewise::cuda;
+
+namespace {
+
+// Runs `body(gpu, function)` for the kernel that a stub or a cudaKernel_t stands for.
+template <typename Body>
+cudaError_t call_on(const void* stub, Body body, EntryName name = {}) {
+  return call(
+      [&](VirtualDevice& device) {
+        const Symbol symbol = Registry::instance().function(stub);
+        body(device.gpu(), symbol.function(device));
+      },
+      AfterFault::fail, name);
+}
+
+using Gpu = lanewise::model::Device;
+
+}  // namespace
+
+cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
+  return call([&](VirtualDevice&) {
+    Registry::instance().function(stub);
+    pointee(kernel) = static_cast<cudaKernel_t>(const_cast<void*>(stub));
+  });
+}
+
+cudaError_t cudaFuncGetName(const char** name, const void* stub) {
+  return call([&](VirtualDevice&) { pointee(name) = Registry::instance().function(stub).name; });
+}
+
+cudaError_t cudaFuncGetParamInfo(const void* stub, size_t index, size_t* offset, size_t* bytes) {
+  return call_on(stub, [&](const Gpu&, const Function& function) {
+    require(index < function.kernel->parameters.size());
+    pointee(offset) = function.kernel->parameters[index].offset;
+    if (bytes != nullptr) *bytes = function.kernel->parameters[index].size;
+  });
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* stub) {
+  return call_on(stub, [&](const Gpu& gpu, const Function& function) {
+    pointee(attributes) = attributes_of(gpu, function);
+  });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, int value) {
+  return call_on(stub, [&](const Gpu& gpu, Function& function) {
+    set_attribute(gpu, function, attribute, value);
+  });
+}
+
+cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute attribute,
+                                            int value, int ordinal) {
+  return call_on(kernel, [&](const Gpu& gpu, Function& function) {
+    require_device(ordinal);
+    set_attribute(gpu, function, attribute, value);
+  });
+}
+
+// These two state preferences, which a GPU is free to ignore as well.
+cudaError_t cudaFuncSetCacheConfig(const void* stub, cudaFuncCache preference) {
+  return call([&](VirtualDevice&) {
+    Registry::instance().function(stub);
+    require(static_cast<unsigned>(preference) <= cudaFuncCachePreferEqual);
+  });
+}
+
+cudaError_t cudaFuncSetSharedMemConfig(const void* stub, cudaSharedMemConfig banks) {
+  return call([&](VirtualDevice&) {
+    Registry::instance().function(stub);
+    require(static_cast<unsigned>(banks) <= cudaSharedMemBankSizeEightByte);
+  });
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* stub,
+                                                                   int threads, size_t shared_bytes,
+                                                                   unsigned flags) {
+  return call_on(stub, [&](const Gpu& gpu, const Function& function) {
+    require_flags(flags, cudaOccupancyDisableCachingOverride);
+    require(threads > 0);
+    pointee(blocks) = resident_blocks(gpu, function, threads, shared_bytes);
+  });
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* stub,
+                                                          int threads, size_t shared_bytes) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, stub, threads, shared_bytes,
+                                                                cudaOccupancyDefault);
+}
+
+cudaError_t cudaOccupancyAvailableDynamicSMemPerBlock(size_t* shared_bytes, const void* stub,
+                                                      int blocks, int threads) {
+  return call_on(stub, [&](const Gpu& gpu, const Function& function) {
+    require(blocks > 0 && threads > 0);
+    pointee(shared_bytes) = available_shared_bytes(gpu, function, threads, blocks);
+  });
+}

@@ -1,0 +1,148 @@
+// Entry points that launch kernels, and those into which compilers turn <<<...>>>.
+#include <chrono>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "cuda/device/launch.hpp"
+#include "cuda/runtime/entry.hpp"
+#include "cuda/runtime/registry.hpp"
+
+using namespace lanewise::cuda;
+
+namespace {
+
+// What stands between <<< and >>>, while the arguments are evaluated. They may launch kernels too,
+// so this is a stack. It is linked by hand because a thread's destructors run before the static
+// ones, which may still launch.
+struct Configuration {
+  dim3 grid;
+  dim3 block;
+  std::size_t shared_bytes;
+  cudaStream_t stream;
+  Configuration* outer;
+};
+thread_local Configuration* innermost = nullptr;
+
+LaunchRequest request_for(dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes,
+                          cudaStream_t stream) {
+  return {.grid = {grid.x, grid.y, grid.z},
+          .block = {block.x, block.y, block.z},
+          .dynamic_shared_bytes = shared_bytes,
+          .stream = stream,
+          .arguments = arguments};
+}
+
+void launch_stub(VirtualDevice& device, const void* stub, const LaunchRequest& request) {
+  const Symbol symbol = Registry::instance().function(stub);
+  launch(device, symbol.function(device), request);
+}
+
+// Applies one attribute to the request, or notes the event that it asks to be recorded.
+void apply(const cudaLaunchAttribute& attribute, LaunchRequest& request,
+           std::vector<cudaEvent_t>& events) {
+  const cudaLaunchAttributeValue& value = attribute.val;
+  switch (attribute.id) {
+    case cudaLaunchAttributeCooperative: request.cooperative = value.cooperative != 0; return;
+    case cudaLaunchAttributeProgrammaticEvent:
+      return events.push_back(value.programmaticEvent.event);
+    case cudaLaunchAttributeLaunchCompletionEvent:
+      return events.push_back(value.launchCompletionEvent.event);
+    case cudaLaunchAttributeClusterDimension:
+      if (value.clusterDim.x > 1 || value.clusterDim.y > 1 || value.clusterDim.z > 1) {
+        unsupported("cudaLaunchAttributeClusterDimension");
+      }
+      return;
+    // These allow or prefer something, and never require it.
+    case cudaLaunchAttributeIgnore:
+    case cudaLaunchAttributeAccessPolicyWindow:
+    case cudaLaunchAttributeClusterSchedulingPolicyPreference:
+    case cudaLaunchAttributeProgrammaticStreamSerialization:
+    case cudaLaunchAttributePriority:
+    case cudaLaunchAttributeMemSyncDomainMap:
+    case cudaLaunchAttributeMemSyncDomain:
+    case cudaLaunchAttributePreferredClusterDimension:
+    case cudaLaunchAttributePreferredSharedMemoryCarveout:
+    case cudaLaunchAttributeNvlinkUtilCentricScheduling: return;
+    default: throw Failure(cudaErrorInvalidValue);
+  }
+}
+
+}  // namespace
+
+cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
+                             size_t shared_bytes, cudaStream_t stream) {
+  return call([&](VirtualDevice& device) {
+    launch_stub(device, stub, request_for(grid, block, arguments, shared_bytes, stream));
+  });
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
+                                        size_t shared_bytes, cudaStream_t stream) {
+  return call([&](VirtualDevice& device) {
+    LaunchRequest request = request_for(grid, block, arguments, shared_bytes, stream);
+    request.cooperative = true;
+    launch_stub(device, stub, request);
+  });
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* given, const void* stub,
+                                void** arguments) {
+  return call([&](VirtualDevice& device) {
+    require(given != nullptr && (given->attrs != nullptr || given->numAttrs == 0));
+    LaunchRequest request = request_for(given->gridDim, given->blockDim, arguments,
+                                        given->dynamicSmemBytes, given->stream);
+    std::vector<cudaEvent_t> events;
+    for (const auto& attribute : std::span(given->attrs, given->numAttrs)) {
+      apply(attribute, request, events);
+    }
+    for (cudaEvent_t event : events) device.events().at(event);
+    launch_stub(device, stub, request);
+    for (cudaEvent_t event : events) {
+      device.events().at(event)->recorded = std::chrono::steady_clock::now();
+    }
+  });
+}
+
+extern "C" {
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
+                                     cudaStream_t stream) {
+  innermost = new Configuration{grid, block, shared_bytes, stream, innermost};
+  return 0;
+}
+
+cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes,
+                                       void* stream) {
+  const std::unique_ptr<Configuration> configuration(innermost);
+  if (!configuration) return last_error() = cudaErrorMissingConfiguration;
+  innermost = configuration->outer;
+  *grid = configuration->grid;
+  *block = configuration->block;
+  *shared_bytes = configuration->shared_bytes;
+  *static_cast<cudaStream_t*>(stream) = configuration->stream;
+  return cudaSuccess;
+}
+
+// A kernel's handle is its stub's address. The stub asks once and keeps the answer, so this must
+// not depend on what has been registered so far.
+cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
+  *kernel = static_cast<cudaKernel_t>(const_cast<void*>(stub));
+  return cudaSuccess;
+}
+
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
+                               size_t shared_bytes, cudaStream_t stream) {
+  return call(
+      [&](VirtualDevice& device) {
+        launch_stub(device, kernel, request_for(grid, block, arguments, shared_bytes, stream));
+      },
+      AfterFault::fail, "a launch");
+}
+
+}  // extern "C"
+
+LANEWISE_PER_THREAD(cudaLaunchKernel, _ptsz);
+LANEWISE_PER_THREAD(cudaLaunchCooperativeKernel, _ptsz);
+LANEWISE_PER_THREAD(cudaLaunchKernelExC, _ptsz);
+LANEWISE_PER_THREAD(__cudaLaunchKernel, _ptsz);

@@ -1,0 +1,198 @@
+// Entry points of the stream-ordered allocator and its pools.
+#include <cstdint>
+#include <span>
+
+#include "cuda/device/advice.hpp"
+#include "cuda/runtime/entry.hpp"
+
+using namespace lanewise::cuda;
+using lanewise::engine::MemoryKind;
+
+namespace {
+
+void require_device_pool(cudaMemLocation location, cudaMemAllocationType type) {
+  require(type == cudaMemAllocationTypePinned || type == cudaMemAllocationTypeManaged);
+  if (type == cudaMemAllocationTypeManaged) unsupported("a pool of managed memory");
+  if (checked_location(location).type != cudaMemLocationTypeDevice) {
+    unsupported("a pool of host memory");
+  }
+}
+
+void allocate(VirtualDevice& device, void** pointer, std::size_t bytes, cudaMemPool_t pool,
+              cudaStream_t stream) {
+  pointee(pointer) = nullptr;
+  device.streams().at(stream);
+  *pointer = device.allocations().allocate_from(device.pools().at(pool), bytes);
+}
+
+void make_current(VirtualDevice& device, cudaMemPool_t pool) {
+  require(device.pools().contains(pool));
+  device.current_pool() = pool;
+}
+
+int* switch_of(Pool& pool, cudaMemPoolAttr attribute) {
+  switch (attribute) {
+    case cudaMemPoolReuseFollowEventDependencies: return &pool.follow_event_dependencies;
+    case cudaMemPoolReuseAllowOpportunistic: return &pool.allow_opportunistic;
+    case cudaMemPoolReuseAllowInternalDependencies: return &pool.allow_internal_dependencies;
+    default: return nullptr;
+  }
+}
+
+std::uint64_t& size_of(Pool& pool, cudaMemPoolAttr attribute) {
+  switch (attribute) {
+    case cudaMemPoolAttrReleaseThreshold: return pool.release_threshold;
+    case cudaMemPoolAttrReservedMemCurrent:
+    case cudaMemPoolAttrUsedMemCurrent: return pool.used;
+    case cudaMemPoolAttrReservedMemHigh: return pool.reserved_high;
+    case cudaMemPoolAttrUsedMemHigh: return pool.used_high;
+    default: throw Failure(cudaErrorInvalidValue);
+  }
+}
+
+}  // namespace
+
+cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
+  return call([&](VirtualDevice& device) {
+    allocate(device, pointer, bytes, device.current_pool(), stream);
+  });
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t bytes, cudaMemPool_t pool,
+                                    cudaStream_t stream) {
+  return call([&](VirtualDevice& device) { allocate(device, pointer, bytes, pool, stream); });
+}
+
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  return call([&](VirtualDevice& device) {
+    if (!device.ready(stream) || pointer == nullptr) return;
+    if (!device.allocations().release(pointer, {MemoryKind::device})) {
+      throw Failure(cudaErrorInvalidValue,
+                    "the pointer is not the start of device memory, or has been freed already");
+    }
+  });
+}
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
+  return call([&](VirtualDevice& device) {
+    require(pool != nullptr && properties != nullptr);
+    require_device_pool(properties->location, properties->allocType);
+    if (properties->handleTypes != cudaMemHandleTypeNone) {
+      unsupported("a pool that other processes share");
+    }
+    *pool = static_cast<cudaMemPool_t>(device.pools().add({.max_bytes = properties->maxSize}));
+  });
+}
+
+// Allocations from the pool stay valid until they are freed.
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) {
+  return call([&](VirtualDevice& device) {
+    require(pool != device.default_pool());
+    device.pools().remove(pool);
+    if (pool == device.current_pool()) device.current_pool() = device.default_pool();
+  });
+}
+
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t /*bytes_to_keep*/) {
+  return call([&](VirtualDevice& device) { require(device.pools().contains(pool)); });
+}
+
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t handle, cudaMemPoolAttr attribute, void* value) {
+  return call([&](VirtualDevice& device) {
+    const auto pool = device.pools().at(handle);
+    if (const int* setting = switch_of(*pool, attribute)) {
+      pointee(static_cast<int*>(value)) = *setting;
+    } else {
+      pointee(static_cast<std::uint64_t*>(value)) = size_of(*pool, attribute);
+    }
+  });
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t handle, cudaMemPoolAttr attribute, void* value) {
+  return call([&](VirtualDevice& device) {
+    const auto pool = device.pools().at(handle);
+    if (int* setting = switch_of(*pool, attribute)) {
+      *setting = pointee(static_cast<int*>(value)) != 0 ? 1 : 0;
+      return;
+    }
+    std::uint64_t& size = size_of(*pool, attribute);
+    const std::uint64_t given = pointee(static_cast<std::uint64_t*>(value));
+    if (attribute == cudaMemPoolAttrReleaseThreshold) {
+      size = given;
+    } else {
+      // A high-water mark can only be reset, and the current use not at all.
+      require(&size != &pool->used && given == 0);
+      size = pool->used;
+    }
+  });
+}
+
+// A pool's own device always has full access, and there is no other device.
+cudaError_t cudaMemPoolSetAccess(cudaMemPool_t pool, const cudaMemAccessDesc* grants,
+                                 size_t count) {
+  return call([&](VirtualDevice& device) {
+    require(device.pools().contains(pool) && (grants != nullptr || count == 0));
+    for (const cudaMemAccessDesc& grant : std::span(grants, count)) {
+      require(checked_location(grant.location).type == cudaMemLocationTypeDevice);
+      require(grant.flags == cudaMemAccessFlagsProtReadWrite, cudaErrorInvalidDevice);
+    }
+  });
+}
+
+cudaError_t cudaMemPoolGetAccess(cudaMemAccessFlags* flags, cudaMemPool_t pool,
+                                 cudaMemLocation* location) {
+  return call([&](VirtualDevice& device) {
+    require(device.pools().contains(pool));
+    const bool own = checked_location(pointee(location)).type == cudaMemLocationTypeDevice;
+    pointee(flags) = own ? cudaMemAccessFlagsProtReadWrite : cudaMemAccessFlagsProtNone;
+  });
+}
+
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* pool, int ordinal) {
+  return call([&](VirtualDevice& device) {
+    require_device(ordinal);
+    pointee(pool) = device.default_pool();
+  });
+}
+
+cudaError_t cudaDeviceGetMemPool(cudaMemPool_t* pool, int ordinal) {
+  return call([&](VirtualDevice& device) {
+    require_device(ordinal);
+    pointee(pool) = device.current_pool();
+  });
+}
+
+cudaError_t cudaDeviceSetMemPool(int ordinal, cudaMemPool_t pool) {
+  return call([&](VirtualDevice& device) {
+    require_device(ordinal);
+    make_current(device, pool);
+  });
+}
+
+cudaError_t cudaMemGetDefaultMemPool(cudaMemPool_t* pool, cudaMemLocation* location,
+                                     cudaMemAllocationType type) {
+  return call([&](VirtualDevice& device) {
+    require_device_pool(pointee(location), type);
+    pointee(pool) = device.default_pool();
+  });
+}
+
+cudaError_t cudaMemGetMemPool(cudaMemPool_t* pool, cudaMemLocation* location,
+                              cudaMemAllocationType type) {
+  return call([&](VirtualDevice& device) {
+    require_device_pool(pointee(location), type);
+    pointee(pool) = device.current_pool();
+  });
+}
+
+cudaError_t cudaMemSetMemPool(cudaMemLocation* location, cudaMemAllocationType type,
+                              cudaMemPool_t pool) {
+  return call([&](VirtualDevice& device) {
+    require_device_pool(pointee(location), type);
+    make_current(device, pool);
+  });
+}
+
+LANEWISE_PER_THREAD(cudaMallocAsync, _ptsz);
+LANEWISE_PER_THREAD(cudaMallocFromPoolAsync, _ptsz);
+LANEWISE_PER_THREAD(cudaFreeAsync, _ptsz);

@@ -1,0 +1,195 @@
+// Entry points for streams, and for the host functions that run in them.
+#include <algorithm>
+#include <utility>
+
+#include "cuda/runtime/entry.hpp"
+
+using namespace lanewise::cuda;
+
+namespace {
+
+void create(VirtualDevice& device, cudaStream_t* stream, unsigned flags, int priority) {
+  require(stream != nullptr);
+  *stream = device.streams().create(flags, priority);
+}
+
+void require_hint(cudaStreamAttrID attribute) {
+  require(attribute == cudaLaunchAttributeAccessPolicyWindow ||
+          attribute == cudaLaunchAttributeSynchronizationPolicy ||
+          attribute == cudaLaunchAttributeMemSyncDomainMap ||
+          attribute == cudaLaunchAttributeMemSyncDomain ||
+          attribute == cudaLaunchAttributeNvlinkUtilCentricScheduling);
+}
+
+cudaStream_t per_thread(cudaStream_t stream) {
+  return stream == nullptr ? cudaStreamPerThread : stream;
+}
+
+}  // namespace
+
+cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return call(
+      [&](VirtualDevice& device) { create(device, stream, cudaStreamDefault, kLeastPriority); });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return call([&](VirtualDevice& device) { create(device, stream, flags, kLeastPriority); });
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
+  return call([&](VirtualDevice& device) { create(device, stream, flags, priority); });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return call([&](VirtualDevice& device) { device.streams().destroy(stream); });
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  return call([&](VirtualDevice&) {
+    if (least != nullptr) *least = kLeastPriority;
+    if (greatest != nullptr) *greatest = kGreatestPriority;
+  });
+}
+
+cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
+  return call(
+      [&](VirtualDevice& device) { pointee(priority) = device.streams().at(stream)->priority; });
+}
+
+cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
+  return call([&](VirtualDevice& device) { pointee(flags) = device.streams().at(stream)->flags; });
+}
+
+cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
+  return call([&](VirtualDevice& device) { pointee(id) = device.streams().at(stream)->id; });
+}
+
+cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* ordinal) {
+  return call([&](VirtualDevice& device) {
+    device.streams().at(stream);
+    pointee(ordinal) = 0;
+  });
+}
+
+cudaError_t cudaStreamGetAttribute(cudaStream_t handle, cudaStreamAttrID attribute,
+                                   cudaStreamAttrValue* value) {
+  return call([&](VirtualDevice& device) {
+    const auto stream = device.streams().at(handle);
+    pointee(value) = {};
+    if (attribute == cudaLaunchAttributePriority) {
+      value->priority = stream->priority;
+    } else if (stream->hints.contains(attribute)) {
+      *value = stream->hints.at(attribute);
+    } else if (attribute == cudaLaunchAttributeSynchronizationPolicy) {
+      value->syncPolicy = cudaSyncPolicyAuto;
+    } else {
+      require_hint(attribute);
+    }
+  });
+}
+
+cudaError_t cudaStreamSetAttribute(cudaStream_t handle, cudaStreamAttrID attribute,
+                                   const cudaStreamAttrValue* value) {
+  return call([&](VirtualDevice& device) {
+    const auto stream = device.streams().at(handle);
+    if (attribute == cudaLaunchAttributePriority) {
+      stream->priority = std::clamp(pointee(value).priority, kGreatestPriority, kLeastPriority);
+    } else {
+      require_hint(attribute);
+      stream->hints[attribute] = pointee(value);
+    }
+  });
+}
+
+cudaError_t cudaStreamCopyAttributes(cudaStream_t to, cudaStream_t from) {
+  return call([&](VirtualDevice& device) {
+    const auto source = device.streams().at(from);
+    const auto destination = device.streams().at(to);
+    destination->priority = source->priority;
+    destination->hints = source->hints;
+  });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return call([&](VirtualDevice& device) { device.synchronize(stream); });
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return call([&](VirtualDevice& device) { require(device.is_idle(stream), cudaErrorNotReady); });
+}
+
+cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
+                                  unsigned flags) {
+  return call([&](VirtualDevice& device) {
+    require(callback != nullptr && flags == 0);
+    device.run_on_host(stream, [&](cudaError_t status) { callback(stream, status, data); });
+  });
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+  return call([&](VirtualDevice& device) {
+    require(function != nullptr);
+    device.run_on_host(stream, [&](cudaError_t status) {
+      if (status == cudaSuccess) function(data);
+    });
+  });
+}
+
+// Capture cannot begin, but libraries ask whether it has before they do ordinary work.
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return call([&](VirtualDevice& device) {
+    device.streams().at(stream);
+    pointee(status) = cudaStreamCaptureStatusNone;
+  });
+}
+
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* /*id*/, cudaGraph_t* /*graph*/,
+                                     const cudaGraphNode_t** /*dependencies*/,
+                                     const cudaGraphEdgeData** /*edges*/, size_t* /*count*/) {
+  return cudaStreamIsCapturing(stream, status);
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  return call([&](VirtualDevice&) {
+    thread_local cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
+    require(static_cast<unsigned>(pointee(mode)) <= cudaStreamCaptureModeRelaxed);
+    std::swap(*mode, current);
+  });
+}
+
+// Here it shows which stream is the default one.
+extern "C" {
+
+cudaError_t cudaStreamGetId_ptsz(cudaStream_t stream, unsigned long long* id) {
+  return cudaStreamGetId(per_thread(stream), id);
+}
+
+cudaError_t cudaStreamGetPriority_ptsz(cudaStream_t stream, int* priority) {
+  return cudaStreamGetPriority(per_thread(stream), priority);
+}
+
+cudaError_t cudaStreamGetAttribute_ptsz(cudaStream_t stream, cudaStreamAttrID attribute,
+                                        cudaStreamAttrValue* value) {
+  return cudaStreamGetAttribute(per_thread(stream), attribute, value);
+}
+
+cudaError_t cudaStreamSetAttribute_ptsz(cudaStream_t stream, cudaStreamAttrID attribute,
+                                        const cudaStreamAttrValue* value) {
+  return cudaStreamSetAttribute(per_thread(stream), attribute, value);
+}
+
+cudaError_t cudaStreamCopyAttributes_ptsz(cudaStream_t to, cudaStream_t from) {
+  return cudaStreamCopyAttributes(per_thread(to), per_thread(from));
+}
+
+}  // extern "C"
+
+LANEWISE_PER_THREAD(cudaStreamGetFlags, _ptsz);
+LANEWISE_PER_THREAD(cudaStreamGetDevice, _ptsz);
+LANEWISE_PER_THREAD(cudaStreamSynchronize, _ptsz);
+LANEWISE_PER_THREAD(cudaStreamQuery, _ptsz);
+LANEWISE_PER_THREAD(cudaStreamAddCallback, _ptsz);
+LANEWISE_PER_THREAD(cudaLaunchHostFunc, _ptsz);
+LANEWISE_PER_THREAD(cudaStreamIsCapturing, _ptsz);
+LANEWISE_PER_THREAD(cudaStreamGetCaptureInfo, _ptsz);
