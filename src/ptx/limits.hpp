@@ -11,8 +11,10 @@ inline constexpr std::uint64_t kMaxInitialBytes = std::uint64_t{1} << 30;  // of
 inline constexpr std::uint64_t kMaxAlignment = std::uint64_t{1} << 30;
 inline constexpr unsigned kMaxNesting = 256;  // of scopes, and of constant expressions
 inline constexpr unsigned kMaxDimensions = 32;
-inline constexpr unsigned kMaxNumberedVariables = 65536;  // name<N> outside .reg, in a whole module
 inline constexpr unsigned kMaxModifiers = 32;
+
+// The length of all the names that name<N> stands for in a module. Registers do not count.
+inline constexpr std::uint64_t kMaxNumberedBytes = std::uint64_t{1} << 20;
 
 // Frames of inlining beyond this depth are folded into the outermost call site.
 inline constexpr unsigned kMaxInlineDepth = 256;

@@ -44,6 +44,8 @@ struct Variable {
   std::vector<std::uint8_t> initial_bytes;  // may be shorter than the variable; the rest is zero
   std::vector<Relocation> relocations;
   std::uint32_t line = 0;
+  std::uint32_t unit = 0;     // into Module::units, for a variable of the module
+  std::string original_name;  // its name in that text, if linking had to change it
   // What .ptr promises about the memory that a kernel's parameter points to.
   std::optional<Space> pointee_space;
   std::uint32_t pointee_alignment = 0;  // 0 if it is not given
@@ -90,6 +92,8 @@ struct Function {
   Linkage linkage = Linkage::internal;
   std::uint32_t line = 0;
   std::uint32_t unit = 0;  // into Module::units: the text that `line`s refer to
+
+  std::string original_name;  // its name in that text, if linking had to change it
 
   // Operands of kind `variable` (in the param space) or `reg`; a vector register is a `vector`.
   std::vector<Operand> results;

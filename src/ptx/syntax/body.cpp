@@ -9,8 +9,10 @@
 #include "ptx/limits.hpp"
 #include "ptx/syntax/constant.hpp"
 #include "ptx/syntax/declaration.hpp"
+#include "ptx/syntax/function.hpp"
 #include "ptx/syntax/labels.hpp"
 #include "ptx/syntax/operand.hpp"
+#include "ptx/syntax/shorthand.hpp"
 #include "ptx/syntax/words.hpp"
 #include "ptx/unique_names.hpp"
 
@@ -72,6 +74,7 @@ class BodyParser {
       context_.lines.parse_file();
     } else {
       const Linkage linkage = parse_linkage(lexer_);
+      if (lexer_.at(".func")) return parse_function(context_, linkage);
       if (!at_declaration(lexer_)) {
         lexer_.fail_expecting("a declaration or the '}' that ends " + quote(function_.name));
       }
@@ -97,7 +100,7 @@ class BodyParser {
       lexer_.advance();
       return parse_label(word, line);
     }
-    Instruction& instruction = instructions_.emplace_back(decode(word));
+    Instruction instruction = decode(word);
     instruction.guard = guard;
     instruction.line = line;
     instruction.origin = origin_;
@@ -112,6 +115,10 @@ class BodyParser {
                      "end it with ';'");
     }
     lexer_.expect(';', "after the operands");
+    if (instruction.opcode == Opcode::call) expand_discarded_results(context_, instruction);
+    if (instruction.opcode != Opcode::unknown) expand_offsets(context_, instruction);
+    if (std::exchange(uses_label_, false)) label_users_.push_back(position());
+    instructions_.push_back(std::move(instruction));
   }
 
   Guard parse_guard() {
@@ -168,9 +175,7 @@ class BodyParser {
 
   // Until resolve_labels(), its `id` is the number of a use.
   Operand take_label() {
-    if (label_users_.empty() || label_users_.back() != position() - 1) {
-      label_users_.push_back(position() - 1);
-    }
+    uses_label_ = true;
     return {.kind = Kind::label, .id = labels_.take_use()};
   }
 
@@ -217,7 +222,7 @@ class BodyParser {
       BranchTargets& targets = function_.branch_targets.emplace_back();
       targets.name = name;
       do {
-        targets.blocks.push_back(labels_.take_use());
+        labels_.take_uses(targets.blocks);
       } while (lexer_.accept(','));
       lexer_.expect(';', "after the labels");
     } else if (lexer_.at(".callprototype") || lexer_.at(".calltargets")) {
@@ -351,6 +356,7 @@ class BodyParser {
   std::vector<Operand> operands_;  // of one instruction, which then allocates just enough
   std::uint32_t origin_ = kNone;
   std::uint32_t used_bytes_ = 0;
+  bool uses_label_ = false;  // the instruction being read
 };
 
 }  // namespace

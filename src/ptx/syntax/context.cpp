@@ -1,5 +1,7 @@
 #include "ptx/syntax/context.hpp"
 
+#include "ptx/limits.hpp"
+
 namespace lanewise::ptx {
 
 std::optional<Operand> ParseContext::accept_symbol() {
@@ -17,6 +19,20 @@ Operand ParseContext::take_symbol() {
   std::optional<Operand> symbol = accept_symbol();
   if (!symbol) fail_undeclared(lexer.token().text, lexer.line());
   return std::move(*symbol);
+}
+
+std::vector<std::string_view> ParseContext::numbered_names(std::string_view stem,
+                                                           std::uint32_t count) {
+  numbered_bytes += count * (stem.size() + std::to_string(count).size());
+  if (numbered_bytes > kMaxNumberedBytes) {
+    lexer.fail("too many variables or labels are given as name<N>", "declare an array instead");
+  }
+  std::vector<std::string_view> names;
+  names.reserve(count);
+  for (std::uint32_t number = 0; number < count; ++number) {
+    names.emplace_back(made_up_names.emplace_back(std::string(stem) + std::to_string(number)));
+  }
+  return names;
 }
 
 void ParseContext::fail_undeclared(std::string_view name, std::uint32_t line) const {

@@ -27,6 +27,9 @@ struct ParseContext {
                                                    : module.variables)[symbol.id];
   }
 
+  // x0 and x1 for x<2>.
+  std::vector<std::string_view> numbered_names(std::string_view stem, std::uint32_t count);
+
   [[noreturn]] void fail_undeclared(std::string_view name, std::uint32_t line) const;
   [[noreturn]] void fail_redeclared(std::string_view name, std::uint32_t line) const;
 
@@ -34,14 +37,16 @@ struct ParseContext {
   Module module;
   Function* function = nullptr;  // the one being read; it joins the module when it is complete
   Scopes scopes;
+  std::unordered_map<std::string_view, FunctionId> function_ids;  // whatever scope declared them
   LineTable lines{lexer, module};
   std::unordered_map<std::string_view, Instruction> mnemonics;  // each is decoded once
   std::vector<Operand> module_symbols_used;                     // by `function`
   // Names that the scopes refer to and the text does not hold in one piece: x0 and x1 of x<2>.
   std::deque<std::string> made_up_names;
-  std::deque<std::string> parameter_names;
+
   std::vector<Instruction> instructions;  // of `function`, before they are cut into blocks
   std::uint64_t initial_bytes = 0;
+  std::uint64_t numbered_bytes = 0;
 };
 
 // The strings of a .pragma, with its semicolon.

@@ -126,19 +126,6 @@ void declare_variable(ParseContext& context, std::string_view name, Variable var
   }
 }
 
-void declare_numbered_variables(ParseContext& context, std::string_view stem, std::uint32_t count,
-                                const Variable& head) {
-  if (context.made_up_names.size() + count > kMaxNumberedVariables) {
-    context.lexer.fail(
-        fmt::format("more than {} variables are declared as name<N>", kMaxNumberedVariables),
-        "declare an array instead");
-  }
-  for (std::uint32_t number = 0; number < count; ++number) {
-    declare_variable(context, context.made_up_names.emplace_back(fmt::format("{}{}", stem, number)),
-                     head);
-  }
-}
-
 }  // namespace
 
 Linkage parse_linkage(Lexer& lexer) {
@@ -191,7 +178,8 @@ void parse_declaration(ParseContext& context, Linkage linkage) {
         context.fail_redeclared(name, head.line);
       }
     } else if (count) {
-      declare_numbered_variables(context, name, *count, head);
+      for (const auto member : context.numbered_names(name, *count))
+        declare_variable(context, member, head);
     } else {
       declare_variable(context, name, head);
     }
@@ -218,8 +206,9 @@ std::vector<Variable> parse_parameters(Lexer& lexer) {
 
 Operand declare_parameter(ParseContext& context, Variable parameter) {
   Function& function = *context.function;
-  if (parameter.name == "_") parameter.name = fmt::format("_{}", context.parameter_names.size());
-  const std::string_view name = context.parameter_names.emplace_back(parameter.name);
+  if (parameter.name == "_")
+    parameter.name = fmt::format("_{}", function.results.size() + function.parameters.size());
+  const std::string_view name = context.made_up_names.emplace_back(parameter.name);
   const bool is_new =
       parameter.space == Space::reg
           ? context.scopes.declare_register(name, parameter.type, parameter.vector_width, {})

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "ptx/syntax/body.hpp"
 #include "ptx/syntax/constant.hpp"
 #include "ptx/syntax/declaration.hpp"
@@ -51,17 +53,14 @@ void parse_directive(Lexer& lexer, Function& function) {
 // The function's place in the module, which it has from its first declaration on.
 FunctionId declare_function(ParseContext& context, std::string_view name, const Function& head) {
   std::vector<Function>& functions = context.module.functions;
-  const auto id = static_cast<FunctionId>(functions.size());
-  if (context.scopes.declare(name, Operand::Kind::function, id)) {
-    functions.push_back(head);
-    return id;
-  }
-  const Operand earlier = *context.scopes.find(name, nullptr);
-  if (earlier.kind != Operand::Kind::function ||
-      functions[earlier.id].is_kernel != head.is_kernel) {
+  const auto [entry, is_new] = context.function_ids.try_emplace(name, functions.size());
+  const FunctionId id = entry->second;
+  if (is_new) functions.push_back(head);
+  const bool is_free = context.scopes.declare(name, Operand::Kind::function, id);
+  if ((!is_free && is_new) || functions[id].is_kernel != head.is_kernel) {
     context.fail_redeclared(name, head.line);
   }
-  return earlier.id;
+  return id;
 }
 
 FunctionId take_function(ParseContext& context) {
@@ -90,8 +89,7 @@ void parse_function(ParseContext& context, Linkage linkage) {
   function.name = name;
   const FunctionId id = declare_function(context, name, function);
 
-  context.function = &function;
-  context.module_symbols_used.clear();
+  Function* const enclosing = std::exchange(context.function, &function);
   context.scopes.open();
   for (Variable& result : results) {
     function.results.push_back(declare_parameter(context, std::move(result)));
@@ -105,19 +103,24 @@ void parse_function(ParseContext& context, Linkage linkage) {
   }
   while (!lexer.at('{') && !lexer.at(';')) parse_directive(lexer, function);
 
+  // The body may declare functions, after which this reference no longer holds.
   Function& known = context.module.functions[id];
-  known.no_return = function.no_return = known.no_return || function.no_return;
+  function.no_return |= known.no_return;
   const bool is_settled = known.is_defined() || known.alias_of != kNone;
-  if (!lexer.accept(';')) {
+  if (!is_settled) known = function;
+  if (enclosing != nullptr) {
+    lexer.expect(';', "after a declaration inside " + quote(enclosing->name));
+  } else if (!lexer.accept(';')) {
     if (is_settled) context.fail_redeclared(name, function.line);
     if (linkage == Linkage::external) {
       lexer.fail(quote(name) + " is .extern but has a body", "declare it .visible");
     }
+    context.module_symbols_used.clear();
     parse_body(context);
+    context.module.functions[id] = std::move(function);
   }
   context.scopes.close();
-  context.function = nullptr;
-  if (!is_settled) known = std::move(function);
+  context.function = enclosing;
 }
 
 void parse_alias(ParseContext& context) {

@@ -27,6 +27,8 @@ class Labels {
 
   // Takes the current token as the use of a label, and returns a number for resolve().
   std::uint32_t take_use();
+  // The same for an entry of a .branchtargets, where L<2> stands for L0 and L1.
+  void take_uses(std::vector<std::uint32_t>& uses);
   const Label& resolve(std::uint32_t use) const;
 
  private:

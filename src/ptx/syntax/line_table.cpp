@@ -14,13 +14,9 @@ std::size_t LineTable::OriginHash::operator()(const Origin& origin) const {
 }
 
 std::uint32_t LineTable::parse_file_number() {
-  const std::uint32_t line = lexer_.line();
   const auto [file, is_new] =
       files_.try_emplace(parse_count(lexer_, "a file's number"), module_.files.size());
-  if (is_new) {
-    module_.files.emplace_back();
-    undeclared_at_.push_back(line);
-  }
+  if (is_new) module_.files.emplace_back();
   return file->second;
 }
 
@@ -33,7 +29,6 @@ void LineTable::parse_file() {
   }
   while (lexer_.accept(',')) parse_count(lexer_, "a file's time or size", ~std::uint64_t{0});
   module_.files[file] = std::move(path);
-  undeclared_at_[file] = 0;
 }
 
 Origin LineTable::parse_place() {
@@ -107,10 +102,9 @@ void LineTable::parse_strings() {
 }
 
 void LineTable::finish() {
-  for (const std::uint32_t line : undeclared_at_) {
-    if (line == 0) continue;
-    lexer_.fail_at(line, "this .loc names a file that no .file directive declares",
-                   "compilers write .file last, so the text may be truncated: generate it again");
+  // ptxas lets a .loc name a file that no .file declares. Such a place tells nothing.
+  for (Origin& origin : module_.origins) {
+    if (module_.files[origin.file].empty()) origin.line = 0;
   }
   module_.inlined_functions.resize(functions_.size());
   for (const auto& [reference, index] : functions_) {

@@ -43,7 +43,6 @@ class LineTable {
   Lexer& lexer_;
   Module& module_;
   std::unordered_map<std::uint64_t, std::uint32_t> files_;  // by their numbers in the text
-  std::vector<std::uint32_t> undeclared_at_;  // for each file: the line that needs it, or 0
   OriginTable origins_;
   OriginTable latest_at_;              // the last .loc at each place of this function
   std::vector<std::uint16_t> depths_;  // of each origin's inlining

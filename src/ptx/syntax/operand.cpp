@@ -1,6 +1,7 @@
 #include "ptx/syntax/operand.hpp"
 
 #include "ptx/syntax/constant.hpp"
+#include "ptx/syntax/shorthand.hpp"
 #include "ptx/syntax/words.hpp"
 
 namespace lanewise::ptx {
@@ -136,12 +137,12 @@ void parse_index(ParseContext& context, const Instruction& instruction, Operand&
   const Variable& variable = context.variable(array);
   lexer.advance();
   if (is_symbol(lexer.token())) {
-    lexer.fail("an array indexed by a register is not supported",
-               "compute the element's address with mov and mad, and write [address]");
+    array = expand_index(context, instruction, array, parse_element(context));
+  } else {
+    const auto index = static_cast<std::uint64_t>(parse_integer_constant(lexer));
+    array.value =
+        static_cast<std::int64_t>(index * bytes_of(variable.type) * variable.vector_width);
   }
-  array.value =
-      static_cast<std::int64_t>(static_cast<std::uint64_t>(parse_integer_constant(lexer)) *
-                                bytes_of(variable.type) * variable.vector_width);
   array.address = instruction.opcode != Opcode::mov && instruction.opcode != Opcode::cvta;
   lexer.expect(']', "after the index");
 }
