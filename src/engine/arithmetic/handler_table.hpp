@@ -18,7 +18,7 @@ void add_integer_handlers(SimdTarget target, HandlerTable& table);
 void add_bit_handlers(SimdTarget target, HandlerTable& table);
 void add_comparison_handlers(SimdTarget target, HandlerTable& table);
 void add_float_handlers(SimdTarget target, HandlerTable& table);
-void add_half_handlers(SimdTarget target, HandlerTable& table);
+void add_rounding_handlers(SimdTarget target, HandlerTable& table);
 void add_conversion_handlers(SimdTarget target, HandlerTable& table);
 void add_approximate_handlers(SimdTarget target, HandlerTable& table);
 

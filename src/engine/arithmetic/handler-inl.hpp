@@ -1,0 +1,207 @@
+// Makes handlers out of a *kernel*: a function that computes a primitive for one vector of lanes.
+// Included once for each target, after hwy/foreach_target.h.
+//
+// The kernel's types say all there is to say. A source may be a vector, a HalfVector or a Pair to
+// match a result of another width, a Condition, a Predicate, or a u32 if it is always a uniform.
+// The result may be a vector, a Truth or a Predicate. NaNs in an F32 or F64 result are given their
+// defined bits here, so a kernel that has none, or settles them itself, returns integers.
+#if defined(LANEWISE_ENGINE_ARITHMETIC_HANDLER_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef LANEWISE_ENGINE_ARITHMETIC_HANDLER_INL
+#undef LANEWISE_ENGINE_ARITHMETIC_HANDLER_INL
+#else
+#define LANEWISE_ENGINE_ARITHMETIC_HANDLER_INL
+#endif
+
+#include <cstring>
+#include <type_traits>
+
+#include "engine/arithmetic/handler_table.hpp"
+#include "engine/arithmetic/lanes-inl.hpp"
+
+// Defines one of handler_table.hpp's functions from the per-target functions of the same name.
+#define LANEWISE_EXPORT_HANDLERS(name)                               \
+  void name(SimdTarget target, HandlerTable& table) {                \
+    void (*add)(HandlerTable&) = nullptr;                            \
+    if (target == SimdTarget{HWY_AVX2}) add = HWY_CHOOSE_AVX2(name); \
+    if (target == SimdTarget{HWY_SSE4}) add = HWY_CHOOSE_SSE4(name); \
+    if (add != nullptr) add(table);                                  \
+  }
+
+#if LANEWISE_HAS_VECTORS
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::engine::HWY_NAMESPACE {
+
+// A predicate of the whole warp at once.
+struct Predicate {
+  LaneMask lanes;
+};
+
+// A predicate as the source of a kernel on vectors, ready for blend().
+struct Condition {
+  LaneMask lanes;
+  unsigned first;
+};
+
+// The result of a comparison. Inverting it costs one operation a warp, instead of one a vector.
+template <class V, bool kInverted = false>
+struct Truth {
+  Mask<LaneOf<V>> mask;
+};
+
+template <class Result>
+inline constexpr unsigned kStep = kLanes<Result>;
+template <>
+inline constexpr unsigned kStep<Predicate> = kWarpSize;
+template <class V, bool kInverted>
+inline constexpr unsigned kStep<Truth<V, kInverted>> = kLanes<V>;
+
+template <class T>
+inline constexpr bool kIsPair = false;
+template <class V>
+inline constexpr bool kIsPair<Pair<V>> = true;
+
+HWY_INLINE LaneMask load_predicate(const std::byte* slot) {
+  LaneMask lanes = 0;
+  std::memcpy(&lanes, slot, sizeof lanes);
+  return lanes;
+}
+
+HWY_INLINE void store_predicate(LaneMask lanes, std::byte* slot, LaneMask mask) {
+  if (HWY_UNLIKELY(mask != kAllLanes)) lanes = (lanes & mask) | (load_predicate(slot) & ~mask);
+  std::memcpy(slot, &lanes, sizeof lanes);
+}
+
+// A kernel's argument for the lanes from `first` on.
+template <class T, bool kUniform>
+HWY_INLINE T argument(u32 source, const std::byte* frame, const u64* uniforms, unsigned first) {
+  if constexpr (std::is_same_v<T, Predicate>) {
+    return {kUniform ? 0 - static_cast<LaneMask>(uniforms[source])
+                     : load_predicate(frame + source)};
+  } else if constexpr (std::is_same_v<T, Condition>) {
+    return {argument<Predicate, kUniform>(source, frame, uniforms, 0).lanes, first};
+  } else if constexpr (std::is_same_v<T, u32>) {
+    static_assert(kUniform);
+    return static_cast<u32>(uniforms[source]);
+  } else if constexpr (kIsPair<T>) {
+    using V = decltype(T::lower);
+    return {argument<V, kUniform>(source, frame, uniforms, first),
+            argument<V, kUniform>(source, frame, uniforms, first + kLanes<V>)};
+  } else if constexpr (kUniform) {
+    LaneOf<T> value;  // the low bytes, on x86: a broadcast straight from memory
+    std::memcpy(&value, uniforms + source, sizeof value);
+    return splat<T>(value);
+  } else {
+    return load_lanes<T>(frame + source, first);
+  }
+}
+
+// One comparison tells whether either of two vectors has a NaN, but Highway 1.0 does not offer it.
+template <class V>
+HWY_INLINE Mask<LaneOf<V>> either_is_nan(V a, V b) {
+  constexpr bool kSingle = std::is_same_v<V, F32>;
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (kSingle) return {_mm256_cmp_ps(a.raw, b.raw, _CMP_UNORD_Q)};
+  if constexpr (!kSingle) return {_mm256_cmp_pd(a.raw, b.raw, _CMP_UNORD_Q)};
+#else
+  if constexpr (kSingle) return {_mm_cmpunord_ps(a.raw, b.raw)};
+  if constexpr (!kSingle) return {_mm_cmpunord_pd(a.raw, b.raw)};
+#endif
+}
+
+template <class V, std::size_t... kPair>
+HWY_INLINE bool has_nan(const Parts<V>& parts, std::index_sequence<kPair...> /*pairs*/) {
+  const V any = (ones_where<V>(either_is_nan(parts[2 * kPair], parts[2 * kPair + 1])) | ...);
+  return !hn::AllFalse(hn::DFromV<V>(), hn::MaskFromVec(any));
+}
+
+HWY_INLINE F32 canonical(F32 a) {
+  return hn::IfThenElse(hn::IsNaN(a), as<F32>(splat<U32>(kCanonicalNan32)), a);
+}
+
+template <class V, bool kInverted>
+HWY_INLINE LaneMask lanes_of(Truth<V, kInverted> truth, unsigned first) {
+  return lanes_where<LaneOf<V>>(truth.mask, first);
+}
+
+template <class T>
+inline constexpr LaneMask kInversion = 0;
+template <class V>
+inline constexpr LaneMask kInversion<Truth<V, true>> = kAllLanes;
+
+template <auto kKernel, class = decltype(kKernel)>
+struct Handlers;
+
+template <auto kKernel, class Result, class... Sources>
+struct Handlers<kKernel, Result (*)(Sources...)> {
+  static constexpr unsigned kAllSources = (1U << sizeof...(Sources)) - 1;
+  static constexpr unsigned kParts = kWarpSize / kStep<Result>;
+
+  template <unsigned kUniforms, std::size_t... kSource>
+  static HWY_INLINE Result compute(const Op* op, const std::byte* frame, const u64* uniforms,
+                                   unsigned first, std::index_sequence<kSource...> /*sources*/) {
+    return kKernel(argument<Sources, (kUniforms >> kSource & 1) != 0>(op->sources[kSource], frame,
+                                                                      uniforms, first)...);
+  }
+
+  // Every part is computed before any is stored, so the result may overwrite a source.
+  template <Primitive kPrimitive, unsigned kUniforms, std::size_t... kPart>
+  static void run(LANEWISE_HANDLER_PARAMETERS) {
+    std::array<Result, kParts> parts{compute<kUniforms>(op, frame, uniforms, kPart * kStep<Result>,
+                                                        std::index_sequence_for<Sources...>())...};
+    std::byte* const slot = frame + op->result;
+    const LaneMask written = mask | op->scratch;
+
+    if constexpr (std::is_same_v<Result, Predicate>) {
+      store_predicate(parts[0].lanes, slot, written);
+    } else if constexpr (requires { parts[0].mask; }) {
+      const LaneMask lanes = (lanes_of(parts[kPart], kPart * kStep<Result>) | ...);
+      store_predicate(lanes ^ kInversion<Result>, slot, written);
+    } else {
+      // Inactive lanes often hold NaNs, so for them the detour is a few instructions.
+      if constexpr (std::is_same_v<Result, F32>) {
+        if (HWY_UNLIKELY(has_nan<F32>(parts, std::make_index_sequence<kParts / 2>()))) {
+          ((parts[kPart] = canonical(parts[kPart])), ...);
+        }
+      } else if constexpr (std::is_same_v<Result, F64>) {
+        if (HWY_UNLIKELY(has_nan<F64>(parts, std::make_index_sequence<kParts / 2>())) &&
+            ((lanes_where<double>(hn::IsNaN(parts[kPart]), kPart * kStep<F64>) | ...) & mask) !=
+                0) {
+          return run_by_lane(op, frame, mask, uniforms, context, {kPrimitive, kUniforms});
+        }
+      }
+      store_warp<Result>(parts, slot, written);
+    }
+    LANEWISE_NEXT;
+  }
+
+  template <Primitive kPrimitive, unsigned kUniforms, std::size_t... kPart>
+  static constexpr Handler unrolled(std::index_sequence<kPart...> /*parts*/) {
+    return run<kPrimitive, kUniforms, kPart...>;
+  }
+};
+
+// Enters the kernel's handler for exactly one mix of uniform sources.
+template <Primitive kPrimitive, auto kKernel, unsigned kUniforms>
+void bind_mix(HandlerTable& table) {
+  using Made = Handlers<kKernel>;
+  table[static_cast<int>(kPrimitive)][kUniforms] =
+      Made::template unrolled<kPrimitive, kUniforms>(std::make_index_sequence<Made::kParts>());
+}
+
+inline constexpr unsigned kAnySource = 0b1111;
+
+// Enters a handler for each mix in which only sources in kMayBeUniform are uniforms. A primitive of
+// uniforms alone is itself a uniform, and needs none.
+template <Primitive kPrimitive, auto kKernel, unsigned kMayBeUniform = kAnySource,
+          unsigned kMix = 0>
+void bind(HandlerTable& table) {
+  if constexpr (kMix < Handlers<kKernel>::kAllSources) {
+    if constexpr ((kMix & ~kMayBeUniform) == 0) bind_mix<kPrimitive, kKernel, kMix>(table);
+    bind<kPrimitive, kKernel, kMayBeUniform, kMix + 1>(table);
+  }
+}
+
+}  // namespace lanewise::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif  // LANEWISE_HAS_VECTORS
+#endif  // the guard for each target

@@ -1,0 +1,117 @@
+// Vector kernels of f32 and f64 arithmetic that is rounded to nearest.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/arithmetic/vector_float.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engine/arithmetic/handler-inl.hpp"
+#include "engine/arithmetic/scalar_approximate.hpp"
+
+#if LANEWISE_HAS_VECTORS
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::engine::HWY_NAMESPACE {
+namespace {
+
+template <class V>
+HWY_INLINE V add(V a, V b) {
+  return a + b;
+}
+template <class V>
+HWY_INLINE V sub(V a, V b) {
+  return a - b;
+}
+template <class V>
+HWY_INLINE V mul(V a, V b) {
+  return a * b;
+}
+template <class V>
+HWY_INLINE V divide(V a, V b) {
+  return a / b;
+}
+template <class V>
+HWY_INLINE V fused(V a, V b, V c) {
+  return hn::MulAdd(a, b, c);
+}
+template <class V>
+HWY_INLINE V root(V a) {
+  return hn::Sqrt(a);
+}
+template <class V>
+HWY_INLINE V absolute(V a) {
+  return hn::Abs(a);
+}
+
+// Equal values differ at most in a zero's sign.
+template <class V>
+HWY_INLINE V minimum(V a, V b) {
+  return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(b)), a, b | hn::IfThenElseZero(a == b, a));
+}
+
+template <class V>
+HWY_INLINE V maximum(V a, V b) {
+  return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(b)), a, hn::IfThenElse(a == b, a & b, b));
+}
+
+HWY_INLINE U32 saturate(F32 a) {
+  return as<U32>(hn::IfThenElseZero(a > splat<F32>(0), hn::Min(a, splat<F32>(1))));
+}
+
+HWY_INLINE U32 flush_bits(U32 a) {
+  const U32 tiny = ones_where<U32>((a & splat<U32>(kInfinity32)) == splat<U32>(0));
+  return hn::AndNot(hn::ShiftRight<1>(tiny), a);
+}
+
+HWY_INLINE F32 flush(F32 a) { return as<F32>(flush_bits(as<U32>(a))); }
+
+template <auto kKernel, class... Floats>
+HWY_INLINE F32 flushed(Floats... sources) {
+  return flush(kKernel(flush(sources)...));
+}
+
+HWY_INLINE F32 divide_in_range(F32 a, F32 b) {
+  const F32 infinite = hn::CopySignToAbs(splat<F32>(scalar::kInfinity), b);
+  return a / hn::IfThenElse(hn::Abs(b) > splat<F32>(scalar::kLargestDivisor), infinite, b);
+}
+
+void add_float_handlers(HandlerTable& table) {
+  using enum Primitive;
+  bind<add_f32, add<F32>>(table);
+  bind<add_f64, add<F64>>(table);
+  bind<sub_f32, sub<F32>>(table);
+  bind<sub_f64, sub<F64>>(table);
+  bind<mul_f32, mul<F32>>(table);
+  bind<mul_f64, mul<F64>>(table);
+  bind<div_f32, divide<F32>>(table);
+  bind<div_f64, divide<F64>>(table);
+  bind<sqrt_f32, root<F32>>(table);
+  bind<sqrt_f64, root<F64>>(table);
+  bind<min_f32, minimum<F32>>(table);
+  bind<min_f64, minimum<F64>, 0b10>(table);
+  bind<max_f32, maximum<F32>>(table);
+  bind<max_f64, maximum<F64>, 0b10>(table);
+  bind<abs_f32, absolute<F32>>(table);
+  bind<abs_f64, absolute<F64>>(table);
+  bind<saturate_f32, saturate>(table);
+  bind<flush_f32, flush_bits>(table);
+  bind<add_ftz_f32, flushed<add<F32>, F32, F32>>(table);
+  bind<sub_ftz_f32, flushed<sub<F32>, F32, F32>>(table);
+  bind<mul_ftz_f32, flushed<mul<F32>, F32, F32>>(table);
+  bind<div_ftz_f32, flushed<divide<F32>, F32, F32>>(table);
+  bind<div_approx_f32, divide_in_range>(table);
+  bind<div_approx_ftz_f32, flushed<divide_in_range, F32, F32>>(table);
+#if HWY_NATIVE_FMA
+  bind<fma_f32, fused<F32>>(table);
+  bind<fma_f64, fused<F64>>(table);
+  bind<fma_ftz_f32, flushed<fused<F32>, F32, F32, F32>>(table);
+#endif
+}
+
+}  // namespace
+}  // namespace lanewise::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#if HWY_ONCE
+namespace lanewise::engine {
+LANEWISE_EXPORT_HANDLERS(add_float_handlers)
+}
+#endif

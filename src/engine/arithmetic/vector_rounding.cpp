@@ -1,0 +1,172 @@
+// Vector kernels of the roundings that the host lacks: directed ones, and those to 16 bits.
+//
+// A product is exact in a format twice as wide, and what a sum loses there is known exactly. That
+// says on which side of the nearest float the true result lies. A result that is *rounded to odd*
+// (truncated, with its last bit set if anything was lost) can be rounded again to a format at least
+// two bits narrower, as if only once.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/arithmetic/vector_rounding.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engine/arithmetic/handler-inl.hpp"
+#include "engine/arithmetic/scalar_float.hpp"
+
+#if LANEWISE_HAS_VECTORS
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::engine::HWY_NAMESPACE {
+namespace {
+
+// A float that is nearest to a true result, and all ones where that lies nearer zero or farther.
+struct Nearest {
+  U32 bits;
+  U32 inward;
+  U32 outward;
+};
+
+// What `sum`, the rounded a + b, lacks: Knuth's TwoSum.
+template <class V>
+HWY_INLINE V error_of_sum(V a, V b, V sum) {
+  const V from_b = sum - a;
+  return (a - (sum - from_b)) + (b - from_b);
+}
+
+// Positive if `error` points away from zero at `value`.
+template <class V>
+HWY_INLINE V relative_to(V value, V error) {
+  return error ^ (value & hn::SignBit(hn::DFromV<V>()));
+}
+
+struct WideSum {
+  F64 sum;
+  F64 excess;  // of the true result's magnitude over the nearest float's; only its sign is exact
+};
+
+HWY_INLINE WideSum wide_fma(F64 a, F64 b, F64 c) {
+  const F64 product = a * b;
+  const F64 sum = product + c;
+  const F64 nearest = hn::PromoteTo(Tag<double>(), hn::DemoteTo(hn::Half<Tag<float>>(), sum));
+  return {sum, relative_to(sum, (sum - nearest) + error_of_sum(product, c, sum))};
+}
+
+HWY_INLINE Nearest nearest_fma(F32 a, F32 b, F32 c) {
+  const Pair<F64> x = to_doubles(a);
+  const Pair<F64> y = to_doubles(b);
+  const Pair<F64> z = to_doubles(c);
+  const WideSum lower = wide_fma(x.lower, y.lower, z.lower);
+  const WideSum upper = wide_fma(x.upper, y.upper, z.upper);
+  const F64 zero = splat<F64>(0);
+  return {as<U32>(to_floats(lower.sum, upper.sum)),
+          low_words(ones_where<F64>(lower.excess < zero), ones_where<F64>(upper.excess < zero)),
+          low_words(ones_where<F64>(lower.excess > zero), ones_where<F64>(upper.excess > zero))};
+}
+
+// Adding all ones to a float's bits takes it one step toward zero.
+HWY_INLINE F32 fma_toward_zero(F32 a, F32 b, F32 c) {
+  const Nearest nearest = nearest_fma(a, b, c);
+  return as<F32>(nearest.bits + nearest.inward);
+}
+
+HWY_INLINE F32 fma_upward(F32 a, F32 b, F32 c) {
+  const Nearest nearest = nearest_fma(a, b, c);
+  return as<F32>(hn::IfNegativeThenElse(as<S32>(nearest.bits),
+                                        as<S32>(nearest.bits + nearest.inward),
+                                        as<S32>(nearest.bits - nearest.outward)));
+}
+
+HWY_INLINE F32 fma_downward(F32 a, F32 b, F32 c) {
+  return hn::Neg(fma_upward(hn::Neg(a), b, hn::Neg(c)));
+}
+
+HWY_INLINE F32 rounded_to_odd(Nearest nearest) {
+  return as<F32>((nearest.bits + nearest.inward) |
+                 hn::ShiftRight<31>(nearest.inward | nearest.outward));
+}
+
+HWY_INLINE U32 to_bf16(F32 a) {
+  const U32 bits = as<U32>(a);
+  const U32 under_half = splat<U32>(0x7FFF) + (hn::ShiftRight<16>(bits) & splat<U32>(1));
+  return hn::IfVecThenElse(ones_where<U32, float>(hn::IsNaN(a)), splat<U32>(kCanonicalNan16),
+                           hn::ShiftRight<16>(bits + under_half));
+}
+
+HWY_INLINE F32 lower_bf16(U32 pair) { return as<F32>(hn::ShiftLeft<16>(pair)); }
+HWY_INLINE F32 upper_bf16(U32 pair) { return as<F32>(pair & splat<U32>(0xFFFF'0000)); }
+
+HWY_INLINE U32 bf16_fma(U32 a, U32 b, U32 c) {
+  const F32 lower = rounded_to_odd(nearest_fma(lower_bf16(a), lower_bf16(b), lower_bf16(c)));
+  const F32 upper = rounded_to_odd(nearest_fma(upper_bf16(a), upper_bf16(b), upper_bf16(c)));
+  return to_bf16(lower) | hn::ShiftLeft<16>(to_bf16(upper));
+}
+
+using U16 = Vector<u16>;
+
+HWY_INLINE U32 flush_halves(U32 pairs) {
+  const U16 a = as<U16>(pairs);
+  const U16 tiny = ones_where<U16>((a & splat<U16>(scalar::kInfinityF16)) == splat<U16>(0));
+  return as<U32>(hn::AndNot(hn::ShiftRight<1>(tiny), a));
+}
+
+// Only the AVX2 target converts f16 in hardware. Highway's emulation truncates.
+#if HWY_TARGET == HWY_AVX2
+using HalfTag = hn::Half<Tag<u16>>;
+using F16Tag = hn::Rebind<hwy::float16_t, HalfTag>;
+
+HWY_INLINE F32 from_f16(HalfVector<u16> a) {
+  return hn::PromoteTo(Tag<float>(), hn::BitCast(F16Tag(), a));
+}
+
+// The canonical NaN of f32 becomes that of f16.
+HWY_INLINE HalfVector<u16> to_f16(F32 a) {
+  return hn::BitCast(HalfTag(), hn::DemoteTo(F16Tag(), canonical(a)));
+}
+
+HWY_INLINE F32 widen_half(U32 a) { return from_f16(hn::TruncateTo(HalfTag(), a)); }
+HWY_INLINE U32 narrow_to_half(F32 a) { return hn::PromoteTo(Tag<u32>(), to_f16(a)); }
+
+template <auto kOperation, class... Pairs>
+HWY_INLINE U32 on_halves(Pairs... pairs) {
+  const F32 lower = kOperation(from_f16(hn::LowerHalf(HalfTag(), as<U16>(pairs)))...);
+  const F32 upper = kOperation(from_f16(hn::UpperHalf(HalfTag(), as<U16>(pairs)))...);
+  return as<U32>(hn::Combine(Tag<u16>(), to_f16(upper), to_f16(lower)));
+}
+
+// f32 has over twice the digits of f16, so rounding a sum twice does no harm.
+HWY_INLINE F32 half_sum(F32 a, F32 b) { return a + b; }
+HWY_INLINE F32 half_product(F32 a, F32 b) { return a * b; }
+
+HWY_INLINE F32 half_fma(F32 a, F32 b, F32 c) {
+  const F32 product = a * b;
+  const F32 sum = product + c;
+  const F32 excess = relative_to(sum, error_of_sum(product, c, sum));
+  return rounded_to_odd({as<U32>(sum), ones_where<U32, float>(excess < splat<F32>(0)),
+                         ones_where<U32, float>(excess > splat<F32>(0))});
+}
+#endif
+
+void add_rounding_handlers(HandlerTable& table) {
+  using enum Primitive;
+  bind<fma_rz_f32, fma_toward_zero, 0b010>(table);
+  bind<fma_rm_f32, fma_downward, 0b110>(table);
+  bind<fma_rp_f32, fma_upward, 0>(table);
+  bind<fma_bf16x2, bf16_fma, 0>(table);
+  bind<f32_to_bf16, to_bf16>(table);
+  bind<flush_f16x2, flush_halves>(table);
+#if HWY_TARGET == HWY_AVX2
+  bind<f16_to_f32, widen_half>(table);
+  bind<f32_to_f16, narrow_to_half>(table);
+  bind<add_f16x2, on_halves<half_sum, U32, U32>>(table);
+  bind<mul_f16x2, on_halves<half_product, U32, U32>>(table);
+  bind<fma_f16x2, on_halves<half_fma, U32, U32, U32>, 0>(table);
+#endif
+}
+
+}  // namespace
+}  // namespace lanewise::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#if HWY_ONCE
+namespace lanewise::engine {
+LANEWISE_EXPORT_HANDLERS(add_rounding_handlers)
+}
+#endif
