@@ -2,10 +2,10 @@
 // its line numbers are those of the user's own PTX.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "ptx/module.hpp"
+#include "support/json.hpp"
 #include "toolchain/loader.hpp"
 
 namespace lanewise::profile {
@@ -17,12 +17,11 @@ struct ModuleText {
   std::vector<PtxText> replacements;  // their kernels stand in for those of the same name
 };
 
-// Parses, links and replaces. Throws InputError.
-ptx::Module assemble(const ModuleText& text);
+// Parses, links and replaces, and removes from `text` the replacements that have no kernel of the
+// module's. Throws InputError.
+ptx::Module assemble(ModuleText& text);
 
-// Makes the kernels of `replacement` that `module` also has run in place of the module's own, and
-// returns their names. They keep their own device functions and shared memory, and use the module's
-// __device__ and __constant__ variables. Throws InputError if parameters or variables do not match.
-std::vector<std::string> replace_kernels(ptx::Module& module, ptx::Module replacement);
+Json to_json(const ModuleText& text);
+ModuleText module_text_from(const Json& json);
 
 }  // namespace lanewise::profile

@@ -1,0 +1,3 @@
+lanewise_library(profile
+  PUBLIC lanewise_engine lanewise_ptx lanewise_support lanewise_toolchain
+  PRIVATE PkgConfig::compression)

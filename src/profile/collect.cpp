@@ -1,0 +1,111 @@
+#include "profile/collect.hpp"
+
+#include <algorithm>
+
+#include "profile/metrics.hpp"
+#include "support/file.hpp"
+
+namespace lanewise::profile {
+namespace {
+
+void add(engine::BlockCounts& sum, const engine::BlockCounts& more) {
+  sum.warps += more.warps;
+  sum.lanes += more.lanes;
+  for (std::size_t i = 0; i < sum.instructions.size(); ++i) {
+    engine::InstructionCounts& total = sum.instructions[i];
+    const engine::InstructionCounts& counts = more.instructions[i];
+    total.warps += counts.warps;
+    total.lanes += counts.lanes;
+    total.divergent += counts.divergent;
+    add_traffic(total.global, counts.global);
+    add_traffic(total.shared, counts.shared);
+    add_traffic(total.local, counts.local);
+  }
+}
+
+void add(engine::FunctionCounts& sum, const engine::FunctionCounts& more) {
+  for (std::size_t i = 0; i < sum.blocks.size(); ++i) add(sum.blocks[i], more.blocks[i]);
+  const auto ends = [](const engine::EdgeCounts& edge) { return std::pair(edge.from, edge.to); };
+  for (const engine::EdgeCounts& edge : more.edges) {
+    auto place = std::ranges::lower_bound(sum.edges, ends(edge), {}, ends);
+    if (place == sum.edges.end() || ends(*place) != ends(edge)) {
+      place = sum.edges.insert(place, {edge.from, edge.to});
+    }
+    place->warps += edge.warps;
+    place->lanes += edge.lanes;
+  }
+}
+
+class Collector {
+ public:
+  explicit Collector(const Spool& spool) : spool_(spool) {}
+
+  void add_record(const RecordedKernel& record) {
+    const std::size_t module = module_index(record.module_key);
+    const auto [entry, is_new] =
+        kernel_indices_.try_emplace({module, record.name}, profile_.kernels.size());
+    if (is_new) {
+      profile_.kernels.push_back({record.name, module});
+      shapes_.emplace_back();
+    }
+    KernelProfile& kernel = profile_.kernels[entry->second];
+    kernel.totals.launches += record.totals.launches;
+    kernel.totals.faulted_launches += record.totals.faulted_launches;
+    kernel.totals.host_seconds += record.totals.host_seconds;
+    for (const LaunchShape& shape : record.shapes) shapes_[entry->second].add(shape);
+
+    for (auto& counts : engine::expand(profile_.module_of(kernel), record.layout, record.tallies)) {
+      const auto known =
+          std::ranges::find(kernel.functions, counts.function, &engine::FunctionCounts::function);
+      if (known == kernel.functions.end()) {
+        kernel.functions.push_back(std::move(counts));
+      } else {
+        add(*known, counts);
+      }
+    }
+  }
+
+  Profile finish() && {
+    for (std::size_t i = 0; i < shapes_.size(); ++i) {
+      profile_.kernels[i].shapes = shapes_[i].entries();
+    }
+    return std::move(profile_);
+  }
+
+ private:
+  std::size_t module_index(const std::string& key) {
+    const auto [entry, is_new] = module_indices_.try_emplace(key, profile_.modules.size());
+    if (is_new) {
+      ModuleText text = module_text_from(Json::parse(read_file(spool_.module_path(key))));
+      auto module = std::make_shared<const ptx::Module>(assemble(text));
+      profile_.modules.push_back({std::move(text), std::move(module)});
+    }
+    return entry->second;
+  }
+
+  const Spool& spool_;
+  Profile profile_;
+  std::vector<ShapeTable> shapes_;  // one for each kernel
+  std::map<std::string, std::size_t> module_indices_;
+  std::map<std::pair<std::size_t, std::string>, std::size_t> kernel_indices_;
+};
+
+}  // namespace
+
+Profile collect(const Spool& spool) {
+  Collector collector(spool);
+  const std::uint64_t records = spool.state().records;
+  for (std::uint64_t number = 0; number < records; ++number) {
+    if (const auto record = read_kernel_record(spool.record_path(number))) {
+      collector.add_record(*record);
+    }
+  }
+  Profile profile = std::move(collector).finish();
+  profile.run.launches = spool.state().launches;
+  profile.run.killed = spool.state().killed;
+  profile.run.gravest = spool.gravest();
+  profile.run.messages = spool.messages();
+  return profile;
+}
+
+}  // namespace lanewise::profile

@@ -1,0 +1,83 @@
+// All that is known of one run of a target. It needs no other file to be reported or priced.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/counters.hpp"
+#include "profile/kernel_record.hpp"
+#include "profile/message.hpp"
+#include "profile/module_text.hpp"
+#include "profile/shapes.hpp"
+
+namespace lanewise::profile {
+
+struct RunInfo {
+  std::vector<std::string> target;  // as the user wrote it
+  std::string gpu;
+  std::string simd_target;
+  unsigned threads = 0;
+  double seconds = 0;          // the target's wall time, without compiling it
+  int status = 0;              // the target's own, as a shell gives it
+  int signal = 0;              // that ended it, if one did
+  bool killed = false;         // by --kill
+  std::uint64_t launches = 0;  // started, whether counted or not
+  Severity gravest = Severity::warning;
+  std::vector<Message> messages;
+
+  // What `lanewise` exits with.
+  int exit_status() const {
+    return gravest != Severity::warning ? static_cast<int>(gravest) : killed ? 0 : status;
+  }
+};
+
+struct ProfiledModule {
+  ModuleText text;
+  std::shared_ptr<const ptx::Module> module;  // assemble(text)
+};
+
+// The counted launches of one kernel of one module, in all of the target's processes.
+struct KernelProfile {
+  std::string name;
+  std::size_t module = 0;  // into Profile::modules
+  LaunchTotals totals;
+  std::vector<LaunchShape> shapes;
+  std::vector<engine::FunctionCounts> functions;  // those that ran, the kernel first
+};
+
+struct SourceFile {
+  bool library = false;  // the CUDA toolkit's or the system's, and not the user's
+  bool stale = false;    // changed after the program was built
+  std::map<std::uint32_t, std::string> lines;  // those that ran, and the user's around them
+};
+
+struct Profile {
+  RunInfo run;
+  std::vector<ProfiledModule> modules;
+  std::vector<KernelProfile> kernels;         // in the order of their first launches
+  std::map<std::string, SourceFile> sources;  // by the name in the PTX's .file
+
+  const ptx::Module& module_of(const KernelProfile& kernel) const {
+    return *modules[kernel.module].module;
+  }
+};
+
+// Calls visit(instruction, its counts, its block, its index in the block) for each instruction that
+// ran.
+template <class Visit>
+void for_each_executed(const ptx::Module& module, const engine::FunctionCounts& counts,
+                       Visit visit) {
+  const ptx::Function& function = module.functions[counts.function];
+  for (ptx::BlockId block = 0; block < counts.blocks.size(); ++block) {
+    const auto& instructions = counts.blocks[block].instructions;
+    for (std::uint32_t index = 0; index < instructions.size(); ++index) {
+      if (instructions[index].warps == 0) continue;
+      visit(function.blocks[block].instructions[index], instructions[index], block, index);
+    }
+  }
+}
+
+}  // namespace lanewise::profile

@@ -1,0 +1,240 @@
+#include "profile/session.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <iostream>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "profile/kernel_record.hpp"
+#include "profile/progress.hpp"
+#include "profile/spool.hpp"
+#include "support/file.hpp"
+#include "support/kernel_filter.hpp"
+
+namespace lanewise::profile {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+struct KernelState {
+  bool matches = false;  // --kernel
+  std::mutex mutex;      // held through a counted launch
+  pid_t process = 0;     // whose counts these are
+  engine::Counters counters;
+  std::optional<KernelRecord> record;
+};
+
+struct ModuleState {
+  std::string key;
+  std::map<ptx::FunctionId, KernelState> kernels;
+};
+
+// Of the texts alone, so that copies of one program add up.
+std::string key_of(const ModuleText& module) {
+  std::size_t hash = 0;
+  std::size_t bytes = 0;
+  for (const auto* texts : {&module.units, &module.replacements}) {
+    for (const PtxText& text : *texts) {
+      hash = 31 * hash + std::hash<std::string>()(text.text);
+      bytes += text.text.size();
+    }
+  }
+  return fmt::format("{:x}-{:x}", hash, bytes);
+}
+
+}  // namespace
+
+class Session::State {
+ public:
+  explicit State(Settings chosen)
+      : settings(std::move(chosen)), spool(settings.spool), filter_(settings.kernel_pattern) {}
+
+  const Settings settings;
+  Spool spool;
+
+  std::shared_ptr<engine::Program> load(std::vector<PtxText> texts, engine::DeviceMemory& memory) {
+    ModuleText text{std::move(texts)};
+    for (const std::filesystem::path& path : settings.replacements) {
+      text.replacements.push_back({path.string(), read_text_file(path)});
+    }
+    const auto module = std::make_shared<const ptx::Module>(assemble(text));
+    note_used(text.replacements);
+    std::string key = counting() ? save(text) : "";
+
+    const auto forget = [this](engine::Program* program) {
+      const std::unique_ptr<engine::Program> owned(program);
+      const std::scoped_lock lock(mutex_);
+      modules_.erase(&program->module());
+    };
+    std::shared_ptr<engine::Program> program(new engine::Program(module, memory), forget);
+    const std::scoped_lock lock(mutex_);
+    modules_[&program->module()].key = std::move(key);
+    return program;
+  }
+
+  engine::LaunchResult launch(const engine::Kernel& kernel, engine::Launch& launch) {
+    SharedState& shared = spool.state();
+    if (shared.killed) end_process();
+    const auto [module, state] = state_of(kernel);
+    // A launch that is refused takes no place among those to skip or count.
+    if (engine::check_shape(kernel, launch)) return engine::run(kernel, launch);
+    const std::uint64_t number = ++shared.launches;
+    const bool chosen = state->matches && is_chosen(shared.matching_launches++);
+
+    launch.threads = settings.threads;
+    launch.timeout = std::chrono::duration<double>(settings.timeout_seconds);
+    if (progress_.enabled()) show_progress(kernel, number, launch);
+    engine::LaunchResult result = chosen && counting()
+                                      ? run_counted(kernel, launch, module->key, *state)
+                                      : engine::run(kernel, launch);
+    progress_.finished(number);
+
+    for (const engine::Fault& warning : result.warnings) warn_once(warning);
+    if (result.fault) spool.tell({Severity::failure, to_string(*result.fault)});
+    if (chosen && settings.kill && ++shared.chosen_finished == settings.launch_count) end_target();
+    return result;
+  }
+
+ private:
+  bool counting() const { return settings.counting && !settings.spool.empty(); }
+
+  bool is_chosen(std::uint64_t index) const {
+    return index >= settings.launch_skip &&
+           (!settings.launch_count || index - settings.launch_skip < *settings.launch_count);
+  }
+
+  void note_used(const std::vector<PtxText>& used) {
+    for (std::size_t i = 0; i < std::min(settings.replacements.size(), kMaxReplacements); ++i) {
+      if (std::ranges::count(used, settings.replacements[i].string(), &PtxText::name) != 0) {
+        spool.state().used_replacements |= std::uint64_t{1} << i;
+      }
+    }
+  }
+
+  std::string save(const ModuleText& text) const {
+    std::string key = key_of(text);
+    const std::filesystem::path path = spool.module_path(key);
+    if (!std::filesystem::exists(path)) write_file_atomically(path, to_json(text).dump(false));
+    return key;
+  }
+
+  std::pair<ModuleState*, KernelState*> state_of(const engine::Kernel& kernel) {
+    const std::scoped_lock lock(mutex_);
+    const auto module = modules_.find(kernel.module);
+    if (module == modules_.end()) throw InternalError("a kernel was not loaded by this session");
+    const auto [entry, is_new] = module->second.kernels.try_emplace(kernel.function);
+    if (is_new) entry->second.matches = filter_.matches(kernel.definition().name);
+    return {&module->second, &entry->second};
+  }
+
+  void show_progress(const engine::Kernel& kernel, std::uint64_t number, engine::Launch& launch) {
+    launch.progress = [this, &kernel, number](const engine::Progress& progress) {
+      progress_.show(kernel.definition().name, number, progress);
+    };
+    launch.print = [this, print = std::move(launch.print)](std::string_view text) {
+      progress_.clear();
+      if (print) return print(text);
+      std::fwrite(text.data(), 1, text.size(), stdout);
+      std::fflush(stdout);
+    };
+  }
+
+  engine::LaunchResult run_counted(const engine::Kernel& kernel, engine::Launch& launch,
+                                   const std::string& module_key, KernelState& state) {
+    const std::scoped_lock lock(state.mutex);
+    if (const pid_t process = getpid(); state.process != process) {  // a fork starts afresh
+      state.process = process;
+      state.counters = {};
+      state.record.reset();
+    }
+    launch.counters = &state.counters;
+    const Clock::time_point start = Clock::now();
+    engine::LaunchResult result = engine::run(kernel, launch);
+    const std::chrono::duration<double> elapsed = Clock::now() - start;
+    if (state.counters.tallies().empty()) return result;  // it faulted before it began
+    if (!state.record) {
+      state.record.emplace(spool.record_path(spool.state().records++), kernel.definition().name,
+                           module_key, state.counters.layout());
+    }
+    state.record->add_launch(shape_of(launch), result.fault.has_value(), elapsed.count(),
+                             state.counters.tallies());
+    return result;
+  }
+
+  // The same line in another launch names another thread, but is no news.
+  void warn_once(const engine::Fault& warning) {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (!warned_.emplace(warning.ptx.file, warning.ptx.line).second) return;
+    }
+    spool.tell({Severity::warning, to_string(warning, "warning")});
+  }
+
+  // `lanewise` passes the signal on to the process that it started. If that is a script, waiting
+  // for it to go keeps it from starting its next command.
+  [[noreturn]] void end_target() {
+    spool.state().killed = true;
+    const pid_t supervisor = spool.state().supervisor;
+    const pid_t parent = getppid();
+    flush_streams();
+    if (supervisor > 0 && parent != supervisor && kill(supervisor, SIGTERM) == 0) {
+      const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
+      while (getppid() == parent && Clock::now() < deadline) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      }
+    }
+    end_process();
+  }
+
+  static void flush_streams() {
+    std::cout.flush();
+    std::fflush(nullptr);
+  }
+
+  // The program's exit handlers would call back into a runtime that is in the middle of a launch.
+  [[noreturn]] static void end_process() {
+    flush_streams();
+    _exit(0);
+  }
+
+  const KernelFilter filter_;
+  ProgressDisplay progress_;
+  std::mutex mutex_;
+  std::map<const ptx::Module*, ModuleState> modules_;
+  std::set<std::pair<std::string, std::uint32_t>> warned_;
+};
+
+Session::Session(Settings settings) : state_(std::make_unique<State>(std::move(settings))) {}
+Session::~Session() = default;
+
+const Settings& Session::settings() const { return state_->settings; }
+
+std::shared_ptr<engine::Program> Session::load(std::vector<PtxText> texts,
+                                               engine::DeviceMemory& memory) {
+  return state_->load(std::move(texts), memory);
+}
+
+engine::LaunchResult Session::launch(const engine::Kernel& kernel, engine::Launch launch) {
+  return state_->launch(kernel, launch);
+}
+
+void Session::record_error(const InputError& error) {
+  state_->spool.tell({Severity::error, error.what()});
+}
+
+void Session::record_failure(const std::string& message) {
+  state_->spool.tell({Severity::failure, message});
+}
+
+void Session::record_warning(const std::string& message) {
+  state_->spool.tell({Severity::warning, message});
+}
+
+}  // namespace lanewise::profile

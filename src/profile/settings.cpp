@@ -1,0 +1,78 @@
+#include "profile/settings.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace lanewise::profile {
+namespace {
+
+constexpr const char* kGpu = "LANEWISE_GPU";
+constexpr const char* kThreads = "LANEWISE_THREADS";
+constexpr const char* kTimeout = "LANEWISE_TIMEOUT";
+constexpr const char* kReplace = "LANEWISE_REPLACE";  // one path a line
+constexpr const char* kCounting = "LANEWISE_COUNTING";
+constexpr const char* kKernel = "LANEWISE_KERNEL";
+constexpr const char* kLaunchSkip = "LANEWISE_LAUNCH_SKIP";
+constexpr const char* kLaunchCount = "LANEWISE_LAUNCH_COUNT";
+constexpr const char* kKill = "LANEWISE_KILL";
+constexpr const char* kSpool = "LANEWISE_SPOOL";
+
+std::string_view text_of(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+
+template <class T>
+std::optional<T> number_of(const char* variable) {
+  const std::string_view text = text_of(variable);
+  if (text.empty()) return std::nullopt;
+  T value{};
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || stop != text.end() || !(value >= 0)) {
+    throw InputError({}, fmt::format("the environment variable {} is '{}'", variable, text),
+                     "set it to a number, 0 or more, or unset it");
+  }
+  return value;
+}
+
+}  // namespace
+
+Settings settings_from_environment() {
+  Settings settings;
+  if (!text_of(kGpu).empty()) settings.gpu = text_of(kGpu);
+  settings.threads = number_of<unsigned>(kThreads).value_or(0);
+  settings.timeout_seconds = number_of<double>(kTimeout).value_or(0);
+  for (const std::string_view path : split(text_of(kReplace), '\n')) {
+    settings.replacements.emplace_back(path);
+  }
+  settings.counting = !text_of(kCounting).empty();
+  settings.kernel_pattern = text_of(kKernel);
+  settings.launch_skip = number_of<std::uint64_t>(kLaunchSkip).value_or(0);
+  settings.launch_count = number_of<std::uint64_t>(kLaunchCount);
+  settings.kill = !text_of(kKill).empty();
+  settings.spool = text_of(kSpool);
+  return settings;
+}
+
+// Every variable is set, if only to nothing, so that none of an outer run's shows through.
+std::map<std::string, std::string> to_environment(const Settings& settings) {
+  const std::vector<std::string> replacements(settings.replacements.begin(),
+                                              settings.replacements.end());
+  return {{kGpu, settings.gpu},
+          {kThreads, std::to_string(settings.threads)},
+          {kTimeout, fmt::format("{}", settings.timeout_seconds)},
+          {kReplace, join(replacements, "\n")},
+          {kCounting, settings.counting ? "1" : ""},
+          {kKernel, settings.kernel_pattern},
+          {kLaunchSkip, std::to_string(settings.launch_skip)},
+          {kLaunchCount, settings.launch_count ? std::to_string(*settings.launch_count) : ""},
+          {kKill, settings.kill ? "1" : ""},
+          {kSpool, settings.spool.string()}};
+}
+
+}  // namespace lanewise::profile

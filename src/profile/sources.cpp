@@ -1,0 +1,108 @@
+#include "profile/sources.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "support/file.hpp"
+#include "support/text.hpp"
+
+namespace lanewise::profile {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint32_t kContextLines = 8;
+constexpr std::size_t kMaxSourceBytes = std::size_t{64} << 20;
+constexpr std::size_t kMaxLineBytes = 1000;
+
+std::map<std::string, std::set<std::uint32_t>> executed_lines(const Profile& profile) {
+  std::map<std::string, std::set<std::uint32_t>> lines;
+  for (const KernelProfile& kernel : profile.kernels) {
+    const ptx::Module& module = profile.module_of(kernel);
+    std::vector<bool> seen(module.origins.size());
+    for (const engine::FunctionCounts& counts : kernel.functions) {
+      for_each_executed(module, counts, [&](const ptx::Instruction& instruction, auto&&...) {
+        for (std::uint32_t at = instruction.origin; at != ptx::kNone && !seen[at];
+             at = module.origins[at].inlined_at) {
+          seen[at] = true;
+          const ptx::Origin& origin = module.origins[at];
+          if (origin.line != 0) lines[module.files[origin.file]].insert(origin.line);
+        }
+      });
+    }
+  }
+  return lines;
+}
+
+std::string text_or_nothing(const fs::path& path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return "";
+  try {
+    return read_text_file(path, kMaxSourceBytes);
+  } catch (const InputError&) {
+    return "";  // the report says that the text is missing
+  }
+}
+
+}  // namespace
+
+bool is_library_file(const fs::path& path) {
+  const fs::path normal = path.lexically_normal();
+  // By name, for a program that was built on another machine.
+  static constexpr std::array kRoots{"/usr/include/", "/usr/lib/"};
+  static constexpr std::array kParts{"/include/cccl/", "/include/cub/", "/include/thrust/",
+                                     "/include/crt/",  "/include/c++/", "-linux/include/",
+                                     "/lib/clang/"};
+  const std::string& name = normal.native();
+  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
+  if (std::ranges::any_of(kRoots, [&](const char* root) { return name.starts_with(root); }) ||
+      std::ranges::any_of(kParts, has) ||
+      (name.starts_with("/usr/local/cuda") && has("/include/"))) {
+    return true;
+  }
+  std::error_code ignored;
+  for (fs::path folder = normal.parent_path(); folder.has_relative_path();
+       folder = folder.parent_path()) {
+    if (fs::exists(folder / "cuda_runtime_api.h", ignored)) return true;
+  }
+  return false;
+}
+
+void capture_sources(Profile& profile, std::optional<fs::file_time_type> built) {
+  for (const auto& [path, numbers] : executed_lines(profile)) {
+    SourceFile& file = profile.sources[path];
+    file.library = is_library_file(path);
+    const std::string text = text_or_nothing(path);
+    if (text.empty()) continue;
+    std::error_code ignored;
+    file.stale = !file.library && built && fs::last_write_time(path, ignored) > *built;
+    const std::vector<std::string_view> lines = split(text, '\n');
+    const std::uint64_t context = file.library ? 0 : kContextLines;
+    for (const std::uint64_t number : numbers) {
+      const std::uint64_t last = std::min<std::uint64_t>(number + context, lines.size());
+      for (std::uint64_t at = number - std::min(context, number - 1); at <= last; ++at) {
+        file.lines.try_emplace(at, lines[at - 1].substr(0, kMaxLineBytes));
+      }
+    }
+  }
+}
+
+std::string_view SourceText::line(const Location& where) {
+  if (const auto file = profile_.sources.find(where.file); file != profile_.sources.end()) {
+    const auto found = file->second.lines.find(where.line);
+    return found != file->second.lines.end() ? std::string_view(found->second) : "";
+  }
+  const auto [entry, is_new] = ptx_lines_.try_emplace(where.file);
+  std::vector<std::string_view>& lines = entry->second;
+  for (std::size_t i = 0; is_new && i < profile_.modules.size(); ++i) {
+    const ModuleText& module = profile_.modules[i].text;
+    for (const auto* texts : {&module.units, &module.replacements}) {
+      const auto found = std::ranges::find(*texts, where.file, &PtxText::name);
+      if (found != texts->end()) lines = split(found->text, '\n');
+    }
+  }
+  return where.line >= 1 && where.line <= lines.size() ? lines[where.line - 1] : "";
+}
+
+}  // namespace lanewise::profile

@@ -1,0 +1,35 @@
+// Copies source text into a profile, and looks lines up there.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "profile/profile.hpp"
+
+namespace lanewise::profile {
+
+// Whether a file belongs to a CUDA toolkit or to the system.
+bool is_library_file(const std::filesystem::path& path);
+
+// Reads the source lines that ran. A file that is gone gets no lines. One that was changed after
+// `built` is marked as stale.
+void capture_sources(Profile& profile, std::optional<std::filesystem::file_time_type> built);
+
+// The text of source lines, and of PTX lines for code without line information.
+class SourceText {
+ public:
+  explicit SourceText(const Profile& profile) : profile_(profile) {}
+
+  // Empty if the profile does not have it.
+  std::string_view line(const Location& where);
+
+ private:
+  const Profile& profile_;
+  std::map<std::string, std::vector<std::string_view>> ptx_lines_;
+};
+
+}  // namespace lanewise::profile
