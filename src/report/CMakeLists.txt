@@ -1,3 +1,4 @@
 lanewise_library(report PUBLIC
+  lanewise_findings
   lanewise_support
 )

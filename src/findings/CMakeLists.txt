@@ -1,0 +1,4 @@
+lanewise_library(findings PUBLIC
+  lanewise_graph
+  lanewise_profile
+)

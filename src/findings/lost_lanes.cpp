@@ -1,0 +1,276 @@
+#include "findings/lost_lanes.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "graph/cycles.hpp"
+#include "graph/dominators.hpp"
+#include "profile/attribution.hpp"
+#include "profile/metrics.hpp"
+#include "ptx/control_flow.hpp"
+
+namespace lanewise::findings {
+namespace {
+
+using graph::kNoNode;
+using graph::Node;
+using profile::kLanes;
+using ptx::Opcode;
+
+// Blame goes round a recursion once in each round, and shrinks as it does.
+constexpr int kMaxRounds = 200;
+constexpr double kNegligible = 1e-6;
+
+// The mean number of idle lanes in an issue.
+double idle_lanes(const auto& counts) {
+  if (counts.warps == 0) return 0;
+  return std::max(0.0, kLanes - static_cast<double>(counts.lanes) / counts.warps);
+}
+
+bool leaves(const ptx::Instruction& instruction) {
+  return instruction.opcode == Opcode::ret || instruction.opcode == Opcode::exit;
+}
+
+// One function's graph, and which divergent branches each block lies under.
+class Flow {
+ public:
+  Flow(const ptx::Module& module, const engine::FunctionCounts& function_counts)
+      : function(module.functions[function_counts.function]),
+        counts(function_counts.blocks),
+        successors_(ptx::successors(module, function)),
+        cycles_(graph::find_cycles(successors_)) {
+    order = graph::reverse_postorder(successors_);
+    dominators = graph::immediate_dominators(successors_);
+    joins_ = graph::immediate_post_dominators(successors_, exits(module));
+    causes.resize(counts.size());
+    std::vector<Node> marks(counts.size(), kNoNode);
+    for (const Node block : order) {
+      if (divergent_issues(block) != 0) add_branch(block, marks);
+    }
+    // Lanes that did not meet again where they might have.
+    for (const Node block : order) {
+      const Node dominator = dominators[block];
+      if (causes[block].empty() && dominator != kNoNode && divergent_issues(dominator) != 0) {
+        causes[block].push_back(dominator);
+      }
+    }
+  }
+
+  std::uint64_t divergent_issues(Node block) const {
+    const auto& instructions = function.blocks[block].instructions;
+    if (instructions.empty() || !profile::is_conditional_branch(instructions.back())) return 0;
+    return counts[block].instructions.back().divergent;
+  }
+
+  Split split_at(Node block) const {
+    const ptx::Instruction& branch = function.blocks[block].instructions.back();
+    const std::vector<Node>& targets = successors_[block];
+    if (branch.opcode == Opcode::brx) return Split::many_arms;
+    const graph::CycleId cycle = cycles_.innermost[block];
+    const auto outside = [&](Node target) { return !cycles_.contains(cycle, target); };
+    if (cycle != graph::kNoCycle && (leaves(branch) || std::ranges::any_of(targets, outside))) {
+      return Split::loop;
+    }
+    const auto works = [&](Node target) { return !is_empty_arm(target, joins_[block]); };
+    return std::ranges::count_if(targets, works) > 1 ? Split::two_arms : Split::one_arm;
+  }
+
+  const ptx::Function& function;
+  const std::vector<engine::BlockCounts>& counts;
+  std::vector<Node> order;  // each block after its dominator
+  std::vector<Node> dominators;
+  std::vector<std::vector<Node>> causes;  // the branches above a block and not above its dominator
+  std::map<Node, double> lanes_under;
+
+ private:
+  std::vector<Node> exits(const ptx::Module& module) const {
+    std::vector<Node> found;
+    for (Node block = 0; block < counts.size(); ++block) {
+      const auto& code = function.blocks[block].instructions;
+      const bool falls_off =
+          block + 1 == counts.size() &&
+          (code.empty() || code.back().guard || !transfers_control(module, function, code.back()));
+      if (falls_off || (!code.empty() && leaves(code.back()))) found.push_back(block);
+    }
+    return found;
+  }
+
+  // Whether nothing but jumps lies between a block and the join, or the function's end.
+  bool is_empty_arm(Node block, Node join) const {
+    for (std::size_t steps = 0; block != join && steps < counts.size(); ++steps) {
+      const auto& code = function.blocks[block].instructions;
+      if (code.size() > 1 || (code.size() == 1 && code[0].guard)) return false;
+      if (code.size() == 1 && code[0].opcode != Opcode::bra) return leaves(code[0]);
+      if (successors_[block].empty()) break;
+      block = successors_[block].front();
+    }
+    return true;
+  }
+
+  // A branch governs the blocks that it reaches before its paths join.
+  void add_branch(Node branch, std::vector<Node>& marks) {
+    std::vector<Node> region;
+    const auto reach_from = [&](Node block) {
+      for (const Node next : successors_[block]) {
+        if (next == joins_[branch] || marks[next] == branch || counts[next].warps == 0) continue;
+        marks[next] = branch;
+        region.push_back(next);
+      }
+    };
+    reach_from(branch);
+    for (std::size_t i = 0; i < region.size(); ++i) reach_from(region[i]);
+    double warps = 0;
+    double lanes = 0;
+    for (const Node block : region) {
+      const Node dominator = dominators[block];
+      if (dominator == branch || dominator == kNoNode || marks[dominator] != branch) {
+        causes[block].push_back(branch);
+      }
+      const auto size = static_cast<double>(counts[block].instructions.size());
+      warps += size * counts[block].warps;
+      lanes += size * counts[block].lanes;
+    }
+    lanes_under[branch] = warps > 0 ? lanes / warps : kLanes;
+  }
+
+  graph::Graph successors_;
+  graph::CycleNest cycles_;
+  std::vector<Node> joins_;
+};
+
+class Blame {
+ public:
+  Blame(const ptx::Module& module, const profile::KernelProfile& kernel) : kernel_(kernel) {
+    for (std::size_t function = 0; function < kernel.functions.size(); ++function) {
+      flows_.emplace_back(module, kernel.functions[function]);
+      pending_.emplace_back(flows_.back().counts.size());
+      profile::for_each_executed(
+          module, kernel.functions[function],
+          [&](const ptx::Instruction& instruction, const auto& counts, Node block, auto index) {
+            pending_[function][block] += idle_lanes(counts) * counts.warps / kLanes;
+            if (instruction.opcode != Opcode::call) return;
+            calls_[profile::direct_callee(instruction)].emplace_back(function, block, index);
+          });
+    }
+    for (const profile::LaunchShape& shape : kernel.shapes) {
+      has_partial_warps_ |= shape.block.count() % kLanes != 0 || shape.pooled;
+    }
+  }
+
+  LaneLosses run() {
+    for (int round = 0; round < kMaxRounds && std::exchange(unsettled_, false); ++round) {
+      for (std::size_t function = flows_.size(); function-- > 0;) settle(function);
+    }
+    LaneLosses result{.partial_warps = partial_warps_};
+    for (const auto& [site, loss] : losses_) result.branches.push_back(loss);
+    return result;
+  }
+
+ private:
+  using Site = std::tuple<std::size_t, Node, std::uint32_t>;  // function, block, instruction
+
+  void settle(std::size_t function) {
+    const Flow& flow = flows_[function];
+    for (auto block = flow.order.rbegin(); block != flow.order.rend(); ++block) {
+      const double lost = std::exchange(pending_[function][*block], 0);
+      if (lost < kNegligible) continue;
+      const Node dominator = flow.dominators[*block];
+      const double idle = idle_lanes(flow.counts[*block]);
+      const double before =
+          dominator != kNoNode ? idle_lanes(flow.counts[dominator]) : idle_on_entry(function);
+      const bool added = idle > before && !flow.causes[*block].empty();
+      const double own = added ? lost * (idle - before) / idle : 0;
+      if (added) blame_branches(function, flow.causes[*block], own);
+      if (dominator != kNoNode) {
+        pending_[function][dominator] += lost - own;
+      } else if (function == 0) {
+        partial_warps_ += has_partial_warps_ ? lost - own : 0;
+      } else {
+        blame_callers(function, lost - own, std::max(before, added ? 0 : idle));
+      }
+    }
+  }
+
+  void blame_branches(std::size_t function, const std::vector<Node>& branches, double lost) {
+    const Flow& flow = flows_[function];
+    double issues = 0;
+    for (const Node branch : branches) issues += static_cast<double>(flow.divergent_issues(branch));
+    for (const Node branch : branches) {
+      const auto last = static_cast<std::uint32_t>(flow.counts[branch].instructions.size() - 1);
+      loss_at({function, branch, last}, flow.split_at(branch), flow.lanes_under.at(branch)) +=
+          lost * static_cast<double>(flow.divergent_issues(branch)) / issues;
+    }
+  }
+
+  // Lanes that were active at the call and idle in the callee are the call's own doing.
+  void blame_callers(std::size_t callee, double lost, double idle) {
+    const std::vector<Site>& sites = sites_of(callee);
+    const engine::InstructionCounts all = total_at(sites);
+    const double inherited = idle > 0 ? std::min(1.0, idle_lanes(all) / idle) : 1;
+    for (const Site& site : sites) {
+      const engine::InstructionCounts& counts = counts_at(site);
+      const double share = static_cast<double>(counts.warps) / static_cast<double>(all.warps);
+      if (inherited < 1)
+        loss_at(site, Split::call, kLanes - idle) += lost * (1 - inherited) * share;
+      if (idle_lanes(all) == 0) continue;
+      pending_[std::get<0>(site)][std::get<1>(site)] +=
+          lost * inherited * share * idle_lanes(counts) / idle_lanes(all);
+      unsettled_ = true;
+    }
+  }
+
+  double idle_on_entry(std::size_t function) {
+    if (function != 0) return idle_lanes(total_at(sites_of(function)));
+    engine::InstructionCounts launched;
+    for (const profile::LaunchShape& shape : kernel_.shapes) {
+      launched.warps += shape.blocks * ((shape.block.count() + kLanes - 1) / kLanes);
+      launched.lanes += shape.blocks * shape.block.count();
+    }
+    return idle_lanes(launched);
+  }
+
+  // A function that no direct call names was reached through a pointer.
+  const std::vector<Site>& sites_of(std::size_t callee) {
+    const auto direct = calls_.find(kernel_.functions[callee].function);
+    return direct != calls_.end() ? direct->second : calls_[ptx::kNone];
+  }
+
+  const engine::InstructionCounts& counts_at(const Site& site) const {
+    const auto& [function, block, index] = site;
+    return flows_[function].counts[block].instructions[index];
+  }
+
+  engine::InstructionCounts total_at(const std::vector<Site>& sites) const {
+    engine::InstructionCounts total;
+    for (const Site& site : sites) {
+      total.warps += counts_at(site).warps;
+      total.lanes += counts_at(site).lanes;
+    }
+    return total;
+  }
+
+  double& loss_at(const Site& site, Split split, double lanes_under) {
+    const auto& [function, block, index] = site;
+    return losses_.try_emplace(site, LaneLoss{function, block, index, split, 0, lanes_under})
+        .first->second.warp_instructions;
+  }
+
+  const profile::KernelProfile& kernel_;
+  std::vector<Flow> flows_;
+  std::vector<std::vector<double>> pending_;  // lost in or below each block, and not yet blamed
+  std::map<ptx::FunctionId, std::vector<Site>> calls_;
+  std::map<Site, LaneLoss> losses_;
+  double partial_warps_ = 0;
+  bool has_partial_warps_ = false;
+  bool unsettled_ = true;
+};
+
+}  // namespace
+
+LaneLosses blame_lost_lanes(const ptx::Module& module, const profile::KernelProfile& kernel) {
+  return Blame(module, kernel).run();
+}
+
+}  // namespace lanewise::findings

@@ -1,0 +1,27 @@
+// What each register of a function is computed from, whatever the path. It serves to word advice
+// and to tell a bounds check from other branches; nothing that must be right depends on it.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ptx/module.hpp"
+
+namespace lanewise::findings {
+
+struct Provenance {
+  bool thread = false;     // the thread's index, or something else that differs between lanes
+  bool extent = false;     // the block's index, a parameter, or memory that all lanes read alike
+  bool data = false;       // memory that each lane reads for itself
+  bool irregular = false;  // an operation that does not keep the order of the threads' indices
+
+  bool operator==(const Provenance&) const = default;
+
+  // Like `i < n`: true for the threads up to some place in the grid, and false for the rest.
+  bool is_bounds_check() const { return thread && extent && !data && !irregular; }
+};
+
+// One for each register.
+std::vector<Provenance> trace_provenance(const ptx::Function& function);
+
+}  // namespace lanewise::findings

@@ -1,0 +1,109 @@
+#include "report/profile_document.hpp"
+
+#include "profile/profile_json.hpp"
+#include "profile/sources.hpp"
+#include "report/document.hpp"
+
+namespace lanewise::report {
+namespace {
+
+Json metrics_to_json(const profile::Metrics& metrics) {
+  Json::Object members;
+  for (auto& [key, value] : metrics.named()) members.emplace_back(std::move(key), value);
+  return Json::object(std::move(members));
+}
+
+Json location_to_json(const Location& where) {
+  return Json::object({{"file", where.file}, {"line", where.line}});
+}
+
+Json line_to_json(const profile::LineSummary& line, profile::SourceText& source) {
+  Json json = location_to_json(line.where);
+  json["text"] = source.line(line.where);
+  json["lane_use"] = line.metrics.warp_instructions != 0 ? Json(line.metrics.lane_use()) : Json();
+  json["metrics"] = metrics_to_json(line.metrics);
+  if (line.inclusive) json["inclusive_metrics"] = metrics_to_json(*line.inclusive);
+  return json;
+}
+
+Json function_to_json(const ptx::Module& module, const engine::FunctionCounts& counts) {
+  const ptx::Function& function = module.functions[counts.function];
+  Json blocks = Json::array();
+  for (std::size_t index = 0; index < counts.blocks.size(); ++index) {
+    const ptx::BasicBlock& block = function.blocks[index];
+    blocks.push_back(Json::object(
+        {{"label", block.label},
+         {"ptx_line", block.instructions.empty() ? Json() : Json(block.instructions[0].line)},
+         {"instructions", block.instructions.size()},
+         {"warps", counts.blocks[index].warps},
+         {"lanes", counts.blocks[index].lanes}}));
+  }
+  Json edges = Json::array();
+  for (const engine::EdgeCounts& edge : counts.edges) {
+    edges.push_back(Json::object(
+        {{"from", edge.from}, {"to", edge.to}, {"warps", edge.warps}, {"lanes", edge.lanes}}));
+  }
+  Json json = named_kernel(function.name);
+  json["blocks"] = std::move(blocks);
+  json["edges"] = std::move(edges);
+  return json;
+}
+
+Json kernel_to_json(const profile::Profile& profile, const profile::KernelProfile& kernel,
+                    const profile::KernelSummary& summary, profile::SourceText& source) {
+  const ptx::Module& module = profile.module_of(kernel);
+  Json json = named_kernel(kernel.name);
+  json["module"] = module.units.front();
+  json["launches"] = kernel.totals.launches;
+  json["faulted_launches"] = kernel.totals.faulted_launches;
+  json["host_seconds"] = kernel.totals.host_seconds;
+  json["line_information"] = summary.has_line_information;
+  json["lane_use"] = summary.metrics.lane_use();
+  json["metrics"] = metrics_to_json(summary.metrics);
+  for (std::size_t i = 0; i < summary.mix.size(); ++i) {
+    json["instruction_mix"][name_of(static_cast<ptx::InstructionClass>(i))] = summary.mix[i];
+  }
+  json["shapes"] = profile::to_json(kernel.shapes);
+  json["lines"] = Json::array();
+  for (const auto& line : summary.lines) json["lines"].push_back(line_to_json(line, source));
+  json["functions"] = Json::array();
+  for (const auto& counts : kernel.functions) {
+    json["functions"].push_back(function_to_json(module, counts));
+  }
+  return json;
+}
+
+Json findings_to_json(const profile::Profile& profile, const findings::Assessment& assessment) {
+  Json list = Json::array();
+  for (const findings::WastefulLine& line : assessment.lines) {
+    for (const findings::Waste& waste : line.wastes) {
+      Json json = location_to_json(line.place.line);
+      json["kernel"] = profile.kernels[line.kernel].name;
+      json["kind"] = name_of(waste.kind);
+      json["share"] = waste.work / assessment.work;
+      json["problem"] = waste.explanation.problem;
+      json["advice"] = waste.explanation.advice;
+      list.push_back(std::move(json));
+    }
+  }
+  return list;
+}
+
+}  // namespace
+
+Json profile_document(const profile::Profile& profile, const findings::Assessment& assessment) {
+  Json document = new_document();
+  document["level"] = "ptx";
+  document["exit_status"] = profile.run.exit_status();
+  document["run"] = profile::to_json(profile.run);
+  document["findings"] = findings_to_json(profile, assessment);
+  document["kernels"] = Json::array();
+  profile::SourceText source(profile);
+  for (std::size_t i = 0; i < profile.kernels.size(); ++i) {
+    document["kernels"].push_back(
+        kernel_to_json(profile, profile.kernels[i], assessment.kernels[i], source));
+  }
+  return document;
+}
+
+}  // namespace lanewise::report

@@ -1,0 +1,25 @@
+// A profile for the terminal: the lines that waste most, then the kernels, then their lines.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "findings/waste.hpp"
+#include "profile/profile.hpp"
+#include "report/terminal.hpp"
+
+namespace lanewise::report {
+
+struct ProfileView {
+  std::uint32_t top = 5;       // how many findings
+  bool all_lines = false;      // every kernel with every line, and not the busiest few
+  bool show_messages = false;  // for a saved profile; a run has printed its own
+};
+
+std::string profile_report(const profile::Profile& profile, const findings::Assessment& assessment,
+                           const Terminal& terminal, const ProfileView& view);
+
+// A line on how the target ended, if that was not by itself with status 0; otherwise empty.
+std::string describe_ending(const profile::RunInfo& run);
+
+}  // namespace lanewise::report
