@@ -1,0 +1,6 @@
+find_package(tomlplusplus REQUIRED)
+lanewise_library(target PUBLIC lanewise_profile PRIVATE tomlplusplus::tomlplusplus)
+
+# A library of its own, and no part of the one above.
+set_source_files_properties(driver_guard/driver_guard.cpp PROPERTIES HEADER_FILE_ONLY ON)
+add_subdirectory(driver_guard)

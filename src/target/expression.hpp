@@ -1,0 +1,40 @@
+// The arithmetic of launch files: C's operators on whole and real numbers, over named values.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "support/error.hpp"
+
+namespace lanewise::target {
+
+// Wide enough for every value of i64 and of u64.
+__extension__ using Whole = __int128;
+using Number = std::variant<Whole, double>;
+
+double to_double(const Number& number);
+std::string to_string(const Number& number);
+
+// A number or an expression, and where it was written.
+struct Formula {
+  Location where;
+  std::string key;  // "grid", "arguments.x.count"
+  std::string text;
+  std::optional<Number> literal;  // if it was written as a number
+
+  // "file:line: error: key: cause".
+  InputError error(const std::string& cause, const std::string& fix = {}) const;
+};
+
+using Names = std::map<std::string, Formula>;
+
+// Throws InputError for bad syntax, an unknown or circular name, overflow, and division by zero.
+Number evaluate(const Formula& formula, const Names& names);
+
+// The same, for a whole number from `least` to `most`.
+std::uint64_t evaluate_count(const Formula& formula, const Names& names, std::uint64_t least,
+                             std::uint64_t most);
+
+}  // namespace lanewise::target

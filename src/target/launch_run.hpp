@@ -1,0 +1,36 @@
+// Runs the kernel of a launch file, in this process.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "profile/session.hpp"
+#include "target/gpu.hpp"
+#include "target/launch_file.hpp"
+
+namespace lanewise::target {
+
+// One choice of values for a launch file's names.
+struct Configuration {
+  Names names;
+  std::vector<std::string> macro_flags;  // -DNAME=VALUE
+};
+
+// Each of `definitions`, NAME=VALUE, overrides the file. A parameter that nothing else defines
+// takes its first value.
+Configuration configure(const LaunchFile& file, const std::vector<std::string>& definitions);
+
+// The first restriction that the configuration breaks, or null.
+const Formula* broken_restriction(const LaunchFile& file, const Configuration& configuration);
+
+// The PTX of the file's source, which is compiled if it is CUDA.
+std::vector<profile::PtxText> load_source(const LaunchFile& file,
+                                          const Configuration& configuration, const Gpu& gpu,
+                                          const std::vector<std::string>& nvcc_flags);
+
+// Launches, then saves and checks the outputs. A fault or a failed check is recorded in the
+// session; bad input throws InputError.
+void run_launch(const LaunchFile& file, const Configuration& configuration,
+                std::vector<profile::PtxText> texts, const Gpu& gpu, profile::Session& session);
+
+}  // namespace lanewise::target

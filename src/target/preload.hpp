@@ -1,0 +1,26 @@
+// The environment that makes a program, and all that it starts, use Lanewise's CUDA runtime.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace lanewise::target {
+
+// It must live for as long as the program runs.
+class Preload {
+ public:
+  // `libraries` is the folder of libcudart. Throws InputError if it is not there.
+  explicit Preload(const std::filesystem::path& libraries);
+  Preload(const Preload&) = delete;
+  Preload& operator=(const Preload&) = delete;
+  ~Preload();
+
+  std::map<std::string, std::string> environment() const;
+
+ private:
+  std::string folder_;
+  int descriptor_ = -1;
+};
+
+}  // namespace lanewise::target

@@ -1,0 +1,216 @@
+#include "target/target.hpp"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <chrono>
+
+#include "profile/collect.hpp"
+#include "profile/sources.hpp"
+#include "ptx/parser.hpp"
+#include "support/file.hpp"
+#include "support/kernel_filter.hpp"
+#include "support/output_path.hpp"
+#include "support/process.hpp"
+#include "target/build_cache.hpp"
+#include "target/launch_run.hpp"
+#include "target/preload.hpp"
+#include "toolchain/executable.hpp"
+
+namespace lanewise::target {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+
+constexpr const char* kKinds = "give app.cu [-- ARGS], or -- ./app ARGS, or launch.toml";
+
+std::string extension_of(const fs::path& file) {
+  std::string extension = file.extension();
+  for (char& letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return extension;
+}
+
+// What a run gives besides the spool.
+struct Outcome {
+  ProcessResult process;
+  std::chrono::duration<double> elapsed{};
+  std::optional<fs::file_time_type> built;
+};
+
+void check_settings(const profile::Settings& settings) {
+  const KernelFilter filter(settings.kernel_pattern);
+  if (settings.replacements.size() > profile::kMaxReplacements) {
+    throw InputError({},
+                     fmt::format("--replace is given over {} times", profile::kMaxReplacements));
+  }
+  for (const fs::path& path : settings.replacements)
+    ptx::parse(read_text_file(path), path.string());
+}
+
+Outcome run_command(const std::vector<std::string>& arguments, const profile::Settings& settings) {
+  const Preload preload(installation_root() / "lib");
+  Command command{arguments, to_environment(settings)};
+  command.environment.merge(preload.environment());
+  const Clock::time_point start = Clock::now();
+  ProcessResult process = run_process(command);
+  return {std::move(process), Clock::now() - start};
+}
+
+Outcome run_existing(const Target& target, const RunOptions& options) {
+  if (!options.definitions.empty() || !options.nvcc_flags.empty()) {
+    throw InputError({}, "-D, -I and --nvcc-flag are for a target that Lanewise compiles",
+                     "leave them out, or give the .cu file");
+  }
+  std::optional<fs::file_time_type> built;
+  if (const auto program = find_program(target.arguments.front())) {
+    toolchain::check_runnable(*program);
+    if (toolchain::inspect_executable(*program).has_device_code)
+      built = fs::last_write_time(*program);
+  }
+  Outcome outcome = run_command(target.arguments, options.settings);
+  outcome.built = built;
+  return outcome;
+}
+
+Outcome run_source(const Target& target, const RunOptions& options) {
+  toolchain::CompileOptions compile{options.gpu.architecture, options.nvcc_flags};
+  for (const std::string& definition : options.definitions)
+    compile.flags.push_back("-D" + definition);
+  const TemporaryDirectory folder;
+  const fs::path executable = folder.path() / target.files.front().stem();
+  build_program(target.files, executable, compile, options.cache);
+  toolchain::check_runnable(executable);
+  std::vector<std::string> arguments = target.arguments;
+  arguments.insert(arguments.begin(), executable);
+  Outcome outcome = run_command(arguments, options.settings);
+  outcome.built = fs::file_time_type::clock::now() -
+                  std::chrono::duration_cast<Clock::duration>(outcome.elapsed);
+  return outcome;
+}
+
+Outcome run_launch_file(const Target& target, const RunOptions& options) {
+  const LaunchFile file = read_launch_file(target.files.front());
+  std::vector<fs::path> taken = inputs_of(file);
+  for (const fs::path& output : outputs_of(file)) {
+    check_output_path(output, taken);
+    taken.push_back(output);
+  }
+  const Configuration configuration = configure(file, options.definitions);
+  if (const Formula* broken = broken_restriction(file, configuration)) {
+    throw broken->error(fmt::format("\"{}\" does not hold", broken->text),
+                        "choose other values with -D NAME=VALUE");
+  }
+  std::vector<profile::PtxText> texts =
+      load_source(file, configuration, options.gpu, options.nvcc_flags);
+  profile::Settings settings = options.settings;
+  settings.kill = false;  // nothing follows the one launch
+  profile::Session session(settings);
+  const Clock::time_point start = Clock::now();
+  run_launch(file, configuration, std::move(texts), options.gpu, session);
+  return {{}, Clock::now() - start};
+}
+
+// A target that ran without the kernels asked for must not pass for one that ran with them.
+void check_replacements_were_used(const profile::Settings& settings, profile::Spool& spool) {
+  for (std::size_t i = 0; i < settings.replacements.size(); ++i) {
+    if ((spool.state().used_replacements >> i & 1) != 0) continue;
+    const InputError error({settings.replacements[i].string()},
+                           "--replace had no effect: the target loaded no kernel of this file",
+                           "check that the names of the .entry functions are the target's");
+    spool.tell({profile::Severity::error, error.what()});
+  }
+}
+
+std::vector<std::string> words_of(const Target& target) {
+  std::vector<std::string> words(target.files.begin(), target.files.end());
+  if (!words.empty() && !target.arguments.empty()) words.emplace_back("--");
+  words.insert(words.end(), target.arguments.begin(), target.arguments.end());
+  return words;
+}
+
+unsigned usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+}  // namespace
+
+Target identify_target(const std::vector<fs::path>& files,
+                       const std::vector<std::string>& after_dashes) {
+  if (files.empty() && after_dashes.empty()) throw InputError({}, "there is no target", kKinds);
+  if (files.empty()) return {Target::Kind::command, {}, after_dashes};
+  const fs::path& first = files.front();
+  const std::string extension = extension_of(first);
+  for (const fs::path& file : files) {
+    const bool is_source = extension == ".cu" && file.has_extension() && fs::is_regular_file(file);
+    if (&file != &first && !is_source) {
+      throw InputError({}, fmt::format("'{}' is not a source file of the target", file.string()),
+                       "a program's own arguments go after --");
+    }
+    if (!fs::exists(file)) throw InputError({file.string()}, "no such file", kKinds);
+  }
+  if (extension == ".cu") return {Target::Kind::source, files, after_dashes};
+  if (extension == ".toml") {
+    if (after_dashes.empty()) return {Target::Kind::launch_file, files};
+    throw InputError({first.string()}, "a launch file takes no arguments after --",
+                     "set its macros with -D NAME=VALUE");
+  }
+  if (extension == ".ptx") {
+    ptx::parse(read_text_file(first), first.string());
+    throw InputError(
+        {first.string()}, "PTX alone does not say how to launch its kernels",
+        "write a launch file that names it as its source, with a grid, a block and arguments");
+  }
+  if (!find_program(fs::absolute(first)))
+    throw InputError({first.string()}, "this is not a target", kKinds);
+  Target target{Target::Kind::command, {}, after_dashes};
+  target.arguments.insert(target.arguments.begin(), first.has_parent_path() ? first : "." / first);
+  return target;
+}
+
+std::vector<fs::path> files_of(const Target& target) {
+  if (target.kind == Target::Kind::source) return target.files;
+  if (target.kind == Target::Kind::command)
+    return {find_program(target.arguments.front()).value_or("")};
+  const LaunchFile file = read_launch_file(target.files.front());
+  std::vector<fs::path> files = inputs_of(file);
+  for (const fs::path& output : outputs_of(file)) files.push_back(output);
+  return files;
+}
+
+profile::Profile run_target(const Target& target, const RunOptions& chosen) {
+  check_settings(chosen.settings);
+  const TemporaryDirectory folder;
+  profile::Spool spool(folder.path());
+  spool.state().supervisor = getpid();
+  RunOptions options = chosen;
+  profile::Settings& settings = options.settings;
+  settings.spool = folder.path();
+  for (fs::path& path : settings.replacements) path = fs::absolute(path);  // the target may move
+
+  const Outcome outcome = target.kind == Target::Kind::source    ? run_source(target, options)
+                          : target.kind == Target::Kind::command ? run_existing(target, options)
+                                                                 : run_launch_file(target, options);
+  const bool ended_well =
+      outcome.process.status == 0 && spool.gravest() == profile::Severity::warning;
+  if (ended_well && !spool.state().killed) check_replacements_were_used(settings, spool);
+
+  profile::Profile profile = collect(spool);
+  capture_sources(profile, outcome.built);
+  profile::RunInfo& run = profile.run;
+  run.target = words_of(target);
+  run.gpu = settings.gpu;
+  run.simd_target = name_of(engine::simd_targets().front());
+  run.threads = settings.threads != 0 ? settings.threads : usable_cores();
+  run.seconds = outcome.elapsed.count();
+  run.status = outcome.process.status;
+  run.signal = outcome.process.signal;
+  return profile;
+}
+
+}  // namespace lanewise::target
