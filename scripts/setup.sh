@@ -65,6 +65,6 @@ fi
 
 install_packages g++ cmake ninja-build ccache pkg-config \
   libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
-  libzstd-dev liblz4-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
+  libzstd-dev liblz4-dev libxxhash-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
 has_cuda_13 nvcc || install_cuda
 has_cuda_13 nvdisasm || install_nvdisasm

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 
 #include "toolchain/elf.hpp"
 #include "toolchain/line_table.hpp"
@@ -21,32 +20,13 @@ std::vector<const ElfSection*> ptx_sections(const ElfFile& cubin) {
   return sections;
 }
 
-// Adds the rows of the source table to the module, and returns the origin of each.
-std::vector<std::uint32_t> add_origins(ptx::Module& module, const LineTable& source) {
-  const std::size_t first_file = module.files.size();
-  module.files.insert(module.files.end(), source.files().begin(), source.files().end());
-  std::map<std::tuple<std::uint32_t, std::uint32_t, std::uint32_t>, std::uint32_t> known;
-  std::vector<std::uint32_t> origins;
-  for (const LineTable::Row& row : source.rows()) {
-    const std::uint32_t call = row.inlined_at == kNoRow ? ptx::kNone : origins[row.inlined_at];
-    const auto [entry, added] = known.emplace(std::tuple(row.file, row.line, call), 0);
-    if (added) {
-      entry->second = module.origins.size();
-      module.origins.push_back(
-          {static_cast<std::uint32_t>(first_file + row.file), row.line, 0, call});
-    }
-    origins.push_back(entry->second);
-  }
-  return origins;
-}
-
 // For each PTX line that has machine code, the origin that most copies of that code have.
 std::map<std::uint32_t, std::uint32_t> origins_by_ptx_line(ptx::Module& module,
                                                            const ElfFile& cubin,
                                                            std::string_view section_name) {
   const LineTable source(cubin, kSourceLinesSection);
   const LineTable anchors(cubin, kPtxLinesSection);
-  const std::vector<std::uint32_t> origins = add_origins(module, source);
+  const std::vector<std::uint32_t> origins = source.add_origins(module.files, module.origins);
 
   std::map<std::pair<std::uint32_t, std::uint32_t>, unsigned> votes;
   for (const LineTable::Row& anchor : anchors.rows()) {

@@ -222,4 +222,19 @@ std::uint32_t LineTable::find(std::uint32_t section, std::uint64_t offset) const
   return rows_[index].section == section && rows_[index].line != 0 ? index : kNoRow;
 }
 
+std::vector<std::uint32_t> LineTable::add_origins(std::vector<std::string>& files,
+                                                  std::vector<ptx::Origin>& origins) const {
+  const auto first_file = static_cast<std::uint32_t>(files.size());
+  files.insert(files.end(), files_.begin(), files_.end());
+  std::map<std::tuple<std::uint32_t, std::uint32_t, std::uint32_t>, std::uint32_t> known;
+  std::vector<std::uint32_t> of_row;
+  for (const Row& row : rows_) {
+    const std::uint32_t call = row.inlined_at == kNoRow ? ptx::kNone : of_row[row.inlined_at];
+    const auto [entry, added] = known.emplace(std::tuple(row.file, row.line, call), origins.size());
+    if (added) origins.push_back({first_file + row.file, row.line, 0, call});
+    of_row.push_back(entry->second);
+  }
+  return of_row;
+}
+
 }  // namespace lanewise::toolchain

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ptx/module.hpp"
 #include "toolchain/elf.hpp"
 
 namespace lanewise::toolchain {
@@ -35,6 +36,10 @@ class LineTable {
 
   // The innermost row in force at a place, or kNoRow.
   std::uint32_t find(std::uint32_t section, std::uint64_t offset) const;
+
+  // Adds the files and the distinct places of this table to those lists, and returns each row's.
+  std::vector<std::uint32_t> add_origins(std::vector<std::string>& files,
+                                         std::vector<ptx::Origin>& origins) const;
 
  private:
   std::vector<std::string> files_{""};

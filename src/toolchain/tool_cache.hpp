@@ -1,0 +1,25 @@
+// Keeps what ptxas and nvdisasm made of an input, since they take seconds and give the same again.
+//
+// Entries are files under $LANEWISE_CACHE, or else lanewise/ in $XDG_CACHE_HOME or ~/.cache. An
+// empty LANEWISE_CACHE turns the cache off. It is only an aid: a damaged entry is made again, and a
+// folder that cannot be written is passed over.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lanewise::toolchain {
+
+std::optional<std::filesystem::path> cache_directory();
+
+// The result stored for this program file, these options and this input, or else what `run` gives.
+// Threads and processes may call this at the same time.
+std::string cached_result(const std::filesystem::path& program,
+                          const std::vector<std::string>& options, std::string_view input,
+                          const std::function<std::string()>& run);
+
+}  // namespace lanewise::toolchain

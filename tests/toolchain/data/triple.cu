@@ -1,0 +1,1 @@
+__device__ float triple(float value) { return 3 * value; }
