@@ -9,4 +9,6 @@ set_source_files_properties(parser.cpp PROPERTIES
 target_link_libraries(lanewise PRIVATE
   CLI11::CLI11
   lanewise_report
+  lanewise_engine
+  lanewise_toolchain
 )

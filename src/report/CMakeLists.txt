@@ -1,4 +1,5 @@
 lanewise_library(report PUBLIC
   lanewise_findings
   lanewise_support
+  lanewise_model
 )

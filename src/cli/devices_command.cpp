@@ -1,0 +1,43 @@
+// `lanewise devices`: lists the GPUs that --gpu accepts.
+#include <fmt/core.h>
+
+#include "cli/subcommand.hpp"
+#include "report/devices.hpp"
+#include "report/document.hpp"
+#include "support/output_path.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+struct Options {
+  std::vector<std::string> gpus;
+  std::filesystem::path json;
+};
+
+int list_devices(const Options& options) {
+  check_output_path(options.json, {options.gpus.begin(), options.gpus.end()});
+  std::vector<model::Device> devices;
+  if (options.gpus.empty()) devices = model::known_devices();
+  for (const std::string& gpu : options.gpus) devices.push_back(model::find_device(gpu));
+  if (options.json != "-") {
+    fmt::print("{}", report::devices_text(devices, report::Terminal::of(stdout)));
+  }
+  if (!options.json.empty())
+    report::write_document(options.json, report::devices_document(devices));
+  return kSuccess;
+}
+
+}  // namespace
+
+void add_devices_command(Subcommand& lanewise) {
+  Subcommand& command = lanewise.subcommand("devices", "List the GPUs that --gpu accepts");
+  auto& options = command.state<Options>();
+  command.option("--gpu", "NAME", options.gpus, "Show only these GPUs or device files")
+      .comma_separated();
+  command.option("--json", "FILE", options.json, "Write the list as JSON; - is standard output");
+  command.example("lanewise devices");
+  command.example("lanewise devices --gpu a100,my-gpu.toml");
+  command.action = [&options] { return list_devices(options); };
+}
+
+}  // namespace lanewise::cli

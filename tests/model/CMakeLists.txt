@@ -1,0 +1,1 @@
+lanewise_test(model lanewise_model cuda_headers)
