@@ -1,0 +1,1 @@
+lanewise_library(analysis PUBLIC lanewise_ptx lanewise_graph)

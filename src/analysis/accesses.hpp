@@ -1,0 +1,46 @@
+// How the lanes of a warp spread over memory, from the strides of their address.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "analysis/thread_groups.hpp"
+#include "analysis/value.hpp"
+#include "ptx/instruction.hpp"
+
+namespace lanewise::analysis {
+
+enum class AccessKind : std::uint8_t { load, store, atomic };
+
+struct Access {
+  const ptx::Operand* address = nullptr;
+  AccessKind kind = AccessKind::load;
+  ptx::Space space = ptx::Space::generic;
+  unsigned bytes = 0;  // for each lane
+};
+
+// Those of ld, ldu, st, atom, red and cp.async, but for parameters.
+std::vector<Access> accesses_of(const ptx::Instruction& instruction);
+
+enum class Pattern : std::uint8_t { broadcast, coalesced, strided, irregular };
+
+struct AccessShape {
+  ptx::Space space = ptx::Space::generic;  // of a generic access, where its pointer came from
+  Pattern pattern = Pattern::irregular;
+  // From one lane to the next; none if it is irregular, or only known at run time.
+  std::optional<std::int64_t> stride_bytes;
+  // For a warp with all its lanes and a well-aligned base; 0 where it is not known.
+  unsigned sectors = 0;
+  unsigned ideal_sectors = 0;
+  unsigned bank_ways = 0;  // in shared memory: the most words that lanes want from one bank
+};
+
+// `threads` must have groups.
+AccessShape classify(const Access& access, const Value& address, const ThreadGroups& threads);
+
+std::string_view name_of(AccessKind kind);
+std::string_view name_of(Pattern pattern);
+
+}  // namespace lanewise::analysis

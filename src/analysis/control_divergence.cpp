@@ -1,0 +1,227 @@
+#include "analysis/control_divergence.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <utility>
+
+namespace lanewise::analysis {
+namespace {
+
+// At a join with more predecessors than this, all its edges are taken to bring divergent lanes.
+constexpr std::size_t kMaxTrackedEdges = 8;
+
+// The nearest post-dominator of `node`, itself included, that is not in the region yet.
+Node first_outside(std::vector<Node>& next, Node node) {
+  Node root = node;
+  while (root != kNoNode && next[root] != root) root = next[root];
+  while (node != root) node = std::exchange(next[node], root);
+  return root;
+}
+
+}  // namespace
+
+ControlDivergence::ControlDivergence(const FlowGraph& flow)
+    : flow_(flow),
+      nodes_(flow.nodes.size()),
+      split_{&NodeControl::split, std::vector<Node>(flow.nodes.size()),
+             std::vector<bool>(flow.cycles.size())},
+      is_mixed_(flow.cycles.size()),
+      uneven_(flow.cycles.size(), kNoCulprit),
+      nearest_uneven_(flow.cycles.size(), kNoCycle) {
+  std::iota(split_.next.begin(), split_.next.end(), 0);
+  skipped_ = split_;
+  skipped_.fact = &NodeControl::skipped;
+}
+
+Culprit ControlDivergence::left_at_different_times(Node definition, Node user) const {
+  const CycleId cycle = flow_.cycle_of(definition);
+  if (cycle == kNoCycle || nearest_uneven_[cycle] == kNoCycle) return kNoCulprit;
+  const CycleId uneven = nearest_uneven_[cycle];
+  return flow_.nest.contains(uneven, user) ? kNoCulprit : uneven_[uneven];
+}
+
+Culprit ControlDivergence::uneven_cycle(Node node) const {
+  return left_at_different_times(node, 0);  // the entry is in no cycle
+}
+
+bool ControlDivergence::set(Node node, Fact fact, Culprit culprit) {
+  if (nodes_[node].*fact != kNoCulprit) return false;
+  nodes_[node].*fact = culprit;
+  changed_nodes.push_back(node);
+  return true;
+}
+
+template <typename Visit>
+void ControlDivergence::for_new_cycles(std::vector<bool>& seen, CycleId cycle, const Visit& visit) {
+  for (CycleId inner = cycle; inner < flow_.nest.cycles[cycle].descendants_end;) {
+    if (seen[inner]) {
+      inner = flow_.nest.cycles[inner].descendants_end;
+      continue;
+    }
+    seen[inner] = true;
+    visit(flow_.cycles[inner++]);
+  }
+}
+
+void ControlDivergence::diverge(Node branch, Culprit culprit) {
+  const std::vector<Node>& ways = flow_.forward[branch];
+  if (flow_.nodes[branch].exits_early) flood(ways, &NodeControl::reduced, false, culprit);
+  if (ways.size() < 2) return;
+  add_dependents(split_, {branch}, culprit);
+  const Node rejoined = find_joins(branch, culprit);
+
+  CycleId cycle = flow_.cycle_of(branch);
+  if (cycle == kNoCycle) return;
+  const CycleId outermost = flow_.cycles[cycle].outermost;
+  const bool both_may_return =
+      std::ranges::count_if(ways, [&](Node to) { return flow_.nest.contains(outermost, to); }) > 1;
+  if (both_may_return) add_dependents(skipped_, {branch}, culprit);
+  for (; cycle != kNoCycle && (rejoined == kNoNode || !flow_.nest.contains(cycle, rejoined));
+       cycle = flow_.nest.cycles[cycle].parent) {
+    add_uneven_cycle(cycle, culprit);
+    add_cycle(split_, cycle, culprit);
+    if (both_may_return && cycle != outermost) add_cycle(skipped_, cycle, culprit);
+  }
+}
+
+// Returns the node that all lanes which are left go through, if there is one.
+Node ControlDivergence::find_joins(Node branch, Culprit culprit) {
+  struct Arrival {
+    Node label;
+    bool is_join = false;
+    std::vector<Node> sources;
+  };
+  std::map<Node, Arrival> front;
+  // An edge's label is distinct from all that nodes get, which are their own numbers.
+  Node edge_label = flow_.nodes.size();
+  for (const Node to : flow_.forward[branch]) front[to] = {edge_label++, false, {branch}};
+
+  while (!front.empty()) {
+    const auto first = front.extract(front.begin());
+    const Node node = first.key();
+    if (first.mapped().is_join) add_join(node, branch, first.mapped().sources, culprit);
+    if (front.empty()) return node;
+    const Node label = first.mapped().is_join ? node : first.mapped().label;
+    for (const Node to : flow_.frontiers[node]) {
+      Arrival& arrival = front.try_emplace(to, Arrival{label}).first->second;
+      arrival.is_join |= arrival.label != label;
+      arrival.sources.push_back(node);
+    }
+  }
+  return kNoNode;
+}
+
+void ControlDivergence::add_join(Node join, Node branch, const std::vector<Node>& sources,
+                                 Culprit culprit) {
+  const std::vector<Node>& predecessors = flow_.predecessors[join];
+  std::uint32_t edges = ~0U;
+  if (predecessors.size() <= kMaxTrackedEdges && !flow_.nodes[join].follows_cycle) {
+    edges = 0;
+    for (std::size_t i = 0; i < predecessors.size(); ++i) {
+      const Node from = predecessors[i];
+      const bool labelled = from < join && std::ranges::any_of(
+                                               sources,
+                                               [&](Node source) {
+                                                 return source == branch
+                                                            ? from == branch
+                                                            : flow_.dominates(source, from);
+                                               });
+      edges |= std::uint32_t{labelled} << i;
+    }
+  }
+  if (edges & ~nodes_[join].joining_edges) {
+    nodes_[join].joining_edges |= edges;
+    if (!set(join, &NodeControl::joins, culprit)) changed_nodes.push_back(join);
+  }
+  mix_irreducible_cycles(join, branch, culprit);
+}
+
+// Which entry of an irreducible cycle starts an iteration is the compiler's choice. So lanes that
+// can meet in one by ways that depend on that choice are not known to be in step.
+void ControlDivergence::mix_irreducible_cycles(Node join, Node branch, Culprit culprit) {
+  for (CycleId id = flow_.cycle_of(join); id != kNoCycle; id = flow_.nest.cycles[id].parent) {
+    const graph::Cycle& cycle = flow_.nest.cycles[id];
+    if (flow_.nest.contains(id, branch) &&
+        (cycle.reducible || (flow_.dominates(branch, join) && join != flow_.cycles[id].latch))) {
+      return;
+    }
+    if (!cycle.reducible) mix(id, culprit);
+    if (is_mixed_[flow_.cycles[id].outermost]) return;
+  }
+}
+
+void ControlDivergence::mix(CycleId cycle, Culprit culprit) {
+  for_new_cycles(is_mixed_, cycle, [&](const FlowCycle& inner) {
+    for (const Node node : inner.members) set(node, &NodeControl::mixed, culprit);
+  });
+}
+
+void ControlDivergence::add_uneven_cycle(CycleId cycle, Culprit culprit) {
+  if (uneven_[cycle] != kNoCulprit) return;
+  for (CycleId inner = cycle; inner < flow_.nest.cycles[cycle].descendants_end;) {
+    if (uneven_[inner] != kNoCulprit) {
+      inner = flow_.nest.cycles[inner].descendants_end;
+      continue;
+    }
+    if (std::exchange(nearest_uneven_[inner], cycle) == kNoCycle) {
+      const std::vector<Node>& members = flow_.cycles[inner].members;
+      changed_nodes.insert(changed_nodes.end(), members.begin(), members.end());
+    }
+    changed_cycles.push_back(inner++);
+  }
+  uneven_[cycle] = culprit;
+}
+
+// Control dependence: the nodes from each successor up to the branch's post-dominator.
+void ControlDivergence::add_dependents(Region& region, std::vector<Node> branches,
+                                       Culprit culprit) {
+  while (!branches.empty()) {
+    const Node branch = branches.back();
+    branches.pop_back();
+    for (const Node to : flow_.forward[branch]) {
+      const Node end = flow_.nodes[to].can_finish ? flow_.nodes[branch].post_dominator : kNoNode;
+      for (Node at = first_outside(region.next, to); at < end;
+           at = first_outside(region.next, at)) {
+        region.next[at] = flow_.nodes[at].post_dominator;
+        set(at, region.fact, culprit);
+        branches.push_back(at);
+      }
+    }
+  }
+}
+
+void ControlDivergence::add_cycle(Region& region, CycleId cycle, Culprit culprit) {
+  for_new_cycles(region.has_cycle, cycle, [&](const FlowCycle& inner) {
+    for (const Node node : inner.members) set(node, region.fact, culprit);
+    add_dependents(region, inner.members, culprit);
+  });
+}
+
+void ControlDivergence::flood(std::vector<Node> pending, Fact fact, bool stops_at_barriers,
+                              Culprit culprit) {
+  while (!pending.empty()) {
+    const Node node = pending.back();
+    pending.pop_back();
+    if (!set(node, fact, culprit) || (stops_at_barriers && flow_.nodes[node].has_barrier)) continue;
+    pending.insert(pending.end(), flow_.successors[node].begin(), flow_.successors[node].end());
+  }
+}
+
+void ControlDivergence::stagger(Node node, Culprit culprit) {
+  if (!set(node, &NodeControl::staggered, culprit)) return;
+  flood(flow_.successors[node], &NodeControl::staggered_on_entry, true, culprit);
+}
+
+void ControlDivergence::set_everywhere(Fact fact, Culprit culprit) {
+  if (nodes_[0].*fact != kNoCulprit) return;  // nothing else marks the entry
+  for (Node node = 0; node < nodes_.size(); ++node) set(node, fact, culprit);
+}
+
+void ControlDivergence::enter(Culprit split, Culprit reduced, Culprit staggered) {
+  if (split != kNoCulprit) set_everywhere(&NodeControl::split, split);
+  if (reduced != kNoCulprit) flood({0}, &NodeControl::reduced, false, reduced);
+  if (staggered != kNoCulprit) stagger(0, staggered);
+}
+
+}  // namespace lanewise::analysis

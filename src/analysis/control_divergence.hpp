@@ -1,0 +1,92 @@
+// What divergent branches do to the lanes of a warp in one function: where they come together from
+// different paths or iterations (sync dependence), and where some of them are missing.
+//
+// Joins are found by spreading a label from each successor of the branch, as in Rosemann, Moll and
+// Hack, "An Abstract Interpretation for SPMD Divergence on Reducible Control Flow Graphs", POPL
+// 2021. Labels jump along dominance frontiers, so a branch costs no more for having long arms.
+//
+// Every fact only ever becomes true, and remembers its first culprit.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "analysis/flow_graph.hpp"
+
+namespace lanewise::analysis {
+
+// The caller's name for a divergent choice.
+using Culprit = std::uint32_t;
+inline constexpr Culprit kNoCulprit = ~Culprit{0};
+
+struct NodeControl {
+  Culprit joins = kNoCulprit;       // lanes arrive together along different edges:
+  std::uint32_t joining_edges = 0;  // a bit for each predecessor, or all bits
+  Culprit split = kNoCulprit;       // some lanes of the warp are at another place
+  Culprit skipped = kNoCulprit;     // ... and may get here in a later iteration
+  Culprit reduced = kNoCulprit;     // some lanes have ended
+  Culprit mixed = kNoCulprit;       // lanes that run together may be in different iterations
+  // Lanes that will meet again may get here at different times: on entering the block (until a
+  // barrier), or anywhere in it.
+  Culprit staggered_on_entry = kNoCulprit;
+  Culprit staggered = kNoCulprit;
+
+  bool edge_joins(std::size_t predecessor) const { return joining_edges >> predecessor % 32 & 1; }
+};
+
+class ControlDivergence {
+ public:
+  explicit ControlDivergence(const FlowGraph& flow);
+
+  const NodeControl& at(Node node) const { return nodes_[node]; }
+
+  // Why lanes that use a value at `user` may have it from different iterations.
+  Culprit left_at_different_times(Node definition, Node user) const;
+  // Why lanes may leave a cycle around the node at different times.
+  Culprit uneven_cycle(Node node) const;
+
+  // Lanes may take different ways out of the node.
+  void diverge(Node branch, Culprit culprit);
+  // Lanes wait at the node for others, which could have to run ahead for that.
+  void stagger(Node node, Culprit culprit);
+  void mix(CycleId cycle, Culprit culprit);
+  void mix_function(Culprit culprit) { set_everywhere(&NodeControl::mixed, culprit); }
+  // What holds at a call holds at the callee's entry.
+  void enter(Culprit split, Culprit reduced, Culprit staggered);
+
+  // What changed, for the caller to take: nodes, and cycles whose values escape differently.
+  std::vector<Node> changed_nodes;
+  std::vector<CycleId> changed_cycles;
+
+ private:
+  using Fact = Culprit NodeControl::*;
+
+  // The nodes that depend on divergent branches, and on other nodes of the set.
+  struct Region {
+    Fact fact;
+    std::vector<Node> next;  // a post-dominator up to which all nodes are in the set
+    std::vector<bool> has_cycle;
+  };
+
+  bool set(Node node, Fact fact, Culprit culprit);
+  void set_everywhere(Fact fact, Culprit culprit);
+  Node find_joins(Node branch, Culprit culprit);
+  void add_join(Node join, Node branch, const std::vector<Node>& sources, Culprit culprit);
+  void mix_irreducible_cycles(Node join, Node branch, Culprit culprit);
+  void add_uneven_cycle(CycleId cycle, Culprit culprit);
+  void add_dependents(Region& region, std::vector<Node> branches, Culprit culprit);
+  void add_cycle(Region& region, CycleId cycle, Culprit culprit);
+  void flood(std::vector<Node> pending, Fact fact, bool stops_at_barriers, Culprit culprit);
+  template <typename Visit>
+  void for_new_cycles(std::vector<bool>& seen, CycleId cycle, const Visit& visit);
+
+  const FlowGraph& flow_;
+  std::vector<NodeControl> nodes_;
+  Region split_;
+  Region skipped_;
+  std::vector<bool> is_mixed_;
+  std::vector<Culprit> uneven_;          // for each cycle
+  std::vector<CycleId> nearest_uneven_;  // the innermost such cycle around each, itself included
+};
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,150 @@
+#include "analysis/divergence.hpp"
+
+#include <algorithm>
+
+#include "analysis/solver.hpp"
+
+namespace lanewise::analysis {
+namespace {
+
+// A chain of causes can be as long as the kernel, and every branch has one.
+constexpr std::size_t kMaxLinks = 40;
+
+std::optional<Site> site_of(const Solver& solver, ValueId id) {
+  const Frame& frame = solver.frame_of(id);
+  const Step& step = frame.ssa.step_of(id - frame.first_value);
+  if (step.kind != StepKind::instruction && step.kind != StepKind::merge) return std::nullopt;
+  return Site{frame.function, frame.ssa.flow.nodes[step.node].block, step.index};
+}
+
+// Follows causes back from `verdict`, which is how a value looks at `user`.
+Explanation explain(const Solver& solver, Site user, const Solver::Verdict& verdict) {
+  Explanation explanation;
+  if (verdict.reason != Reason::operand) {
+    explanation.links.push_back({user, verdict.reason, verdict.value});
+  }
+  std::vector<ValueId> seen;
+  for (ValueId id = verdict.from; id != ptx::kNone; id = solver.cause(id).from) {
+    // Causes that were revised as a loop was solved can lead in a circle.
+    explanation.abridged = seen.size() == kMaxLinks || std::ranges::count(seen, id) != 0;
+    if (explanation.abridged) id = solver.cause(id).source;
+    seen.push_back(id);
+    user = site_of(solver, id).value_or(user);
+    explanation.links.push_back({user, solver.cause(id).reason, solver.value(id)});
+    if (explanation.abridged) break;
+  }
+  std::ranges::reverse(explanation.links);
+  return explanation;
+}
+
+}  // namespace
+
+Divergence::Divergence(ModuleSsa& module, ptx::FunctionId kernel, const DivergenceOptions& options)
+    : solver_(std::make_unique<const Solver>(
+          module, kernel,
+          ThreadGroups(module.module().functions[kernel], options.block, options.scope),
+          options.sync_dependence)) {
+  for (FrameId id = 0; id < solver_->frames().size(); ++id) {
+    const ptx::FunctionId function = solver_->frames()[id].function;
+    if (!frames_.contains(function)) functions_.push_back(function);
+    frames_[function].push_back(id);
+  }
+}
+
+Divergence::Divergence(Divergence&&) noexcept = default;
+Divergence::~Divergence() = default;
+
+const ThreadGroups& Divergence::threads() const { return solver_->threads(); }
+
+std::vector<Site> Divergence::sites() const {
+  std::vector<Site> sites;
+  for (const ptx::FunctionId function : functions_) {
+    const Ssa& ssa = solver_->frames()[frames_.at(function).front()].ssa;
+    for (ptx::BlockId block = 0; block < ssa.function.blocks.size(); ++block) {
+      for (std::uint32_t index = 0; ssa.step_at(block, index) != ptx::kNone; ++index) {
+        sites.push_back({function, block, index});
+      }
+    }
+  }
+  return sites;
+}
+
+template <typename Visit>
+void Divergence::for_each_frame(const Site& site, const Visit& visit) const {
+  const auto found = frames_.find(site.function);
+  if (found == frames_.end()) return;
+  for (const FrameId id : found->second) {
+    const Frame& frame = solver_->frames()[id];
+    const StepId step = frame.ssa.step_at(site.block, site.instruction);
+    if (step != ptx::kNone) visit(Solver::Cursor(*solver_, frame, step));
+  }
+}
+
+Value Divergence::read(const Site& site, ptx::RegisterId reg) const {
+  Value value;
+  for_each_frame(site, [&](const Solver::Cursor& at) {
+    if (at.frame.ssa.read_by(at.step, reg) != ptx::kNone) value = join(value, at.see(reg).value);
+  });
+  return value;
+}
+
+Value Divergence::written(const Site& site, ptx::RegisterId reg) const {
+  Value value;
+  for_each_frame(site, [&](const Solver::Cursor& at) {
+    const DefinitionId definition = at.frame.ssa.written_by(at.step, reg);
+    if (definition != ptx::kNone) value = join(value, solver_->value(at.value_id(definition)));
+  });
+  return value;
+}
+
+Value Divergence::operand(const Site& site, const ptx::Operand& operand) const {
+  Value value;
+  for_each_frame(site, [&](const Solver::Cursor& at) {
+    value = join(value, at.read(operand, ptx::Type::none));
+  });
+  return value;
+}
+
+bool Divergence::is_uniform_branch(const Site& site) const {
+  bool uniform = true;
+  for_each_frame(site, [&](const Solver::Cursor& at) {
+    uniform &= solver_->value(at.value_id(at.step.definitions_begin)).is_uniform();
+  });
+  return uniform;
+}
+
+Explanation Divergence::explain_branch(const Site& site) const {
+  Explanation explanation;
+  for_each_frame(site, [&](const Solver::Cursor& at) {
+    const ValueId choice = at.value_id(at.step.definitions_begin);
+    if (!explanation.links.empty() || solver_->value(choice).is_uniform()) return;
+    explanation = explain(*solver_, site, {.from = choice});
+  });
+  return explanation;
+}
+
+Explanation Divergence::explain_operand(const Site& site, const ptx::Operand& operand) const {
+  Solver::Verdict worst;
+  for_each_frame(site, [&](const Solver::Cursor& at) {
+    if (operand.kind != ptx::Operand::Kind::reg) return;
+    const Solver::Verdict verdict = at.see(operand.id);
+    if (verdict.value.kind() > worst.value.kind()) worst = verdict;
+  });
+  return explain(*solver_, site, worst);
+}
+
+std::optional<Absence> Divergence::absence(const Site& site) const {
+  Culprit split = kNoCulprit;
+  Culprit reduced = kNoCulprit;
+  for_each_frame(site, [&](const Solver::Cursor& at) {
+    split = std::min(split, at.split());
+    reduced = std::min(reduced, at.control().reduced);
+  });
+  const Culprit culprit = split != kNoCulprit ? split : reduced;
+  if (culprit == kNoCulprit) return std::nullopt;
+  return Absence{.choice = site_of(*solver_, culprit).value_or(site),
+                 .have_ended = split == kNoCulprit,
+                 .explanation = explain(*solver_, site, {.from = culprit})};
+}
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,34 @@
+// The functions of a module in SSA form, built when first asked for and shared by its kernels.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "analysis/ssa.hpp"
+#include "ptx/module.hpp"
+
+namespace lanewise::analysis {
+
+// Not safe to use from several threads. The module must outlive it.
+class ModuleSsa {
+ public:
+  explicit ModuleSsa(const ptx::Module& module)
+      : module_(module), functions_(module.functions.size()) {}
+
+  const ptx::Module& module() const { return module_; }
+
+  // Throws the verifier's InputError for a faulty instruction. Unknown ones pass.
+  const Ssa& function(ptx::FunctionId id);
+
+  // The functions that a call can reach, declared ones too: the one that it names, or else those
+  // of the right shape whose address is taken anywhere.
+  std::vector<ptx::FunctionId> targets(const ptx::Instruction& call);
+
+ private:
+  const ptx::Module& module_;
+  std::vector<std::unique_ptr<const Ssa>> functions_;
+  std::optional<std::vector<ptx::FunctionId>> address_taken_;
+};
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,261 @@
+#include "analysis/solver.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace lanewise::analysis {
+namespace {
+
+using Kind = ptx::Operand::Kind;
+using Verdict = Solver::Verdict;
+
+Verdict spoiled(const Value& value, Reason reason, ValueId from) {
+  return {scattered(value), reason, from};
+}
+
+}  // namespace
+
+Verdict Solver::Cursor::see(const Use& use) const {
+  const ValueId id = value_id(use.definition);
+  if (use.definition == kUndefined) {
+    return {Value::divergent(frame.ssa.storage.width(use.cell)), Reason::undefined};
+  }
+  const Value& value = solver_.values_[id];
+  const Node defined_at = frame.ssa.step_of(use.definition).node;
+  if (defined_at != step.node && value.bits != 0 && !value.is_exact()) {
+    const Culprit exit = frame.control.left_at_different_times(defined_at, step.node);
+    if (exit != kNoCulprit) return spoiled(value, Reason::loop_exit, exit);
+  }
+  return {value, Reason::operand, id};
+}
+
+Value Solver::Cursor::address_of(const ptx::Variable& variable) const {
+  Value address = Value::uniform(64, std::countr_zero(std::max(variable.alignment, 1U)));
+  switch (variable.space) {
+    case ptx::Space::global: address.provenance = kFromGlobal; break;
+    case ptx::Space::shared: address.provenance = kFromShared; break;
+    case ptx::Space::constant: address.provenance = kFromConstant; break;
+    default:
+      // Lanes whose stacks differ in depth have a function's variables at different addresses.
+      if (!frame.ssa.function.is_kernel &&
+          (solver_.has_dynamic_stack_ || control().mixed != kNoCulprit)) {
+        address = scattered(address);
+      }
+      address.provenance = kFromLocal;
+  }
+  return address;
+}
+
+Value Solver::Cursor::read(const ptx::Operand& operand, ptx::Type type) const {
+  const unsigned width = ptx::bits_of(type);
+  if (operand.is_literal()) {
+    return Value::constant(ptx::literal_bits(operand, type), width != 0 ? width : 64);
+  }
+  Value value = Value::uniform(64);
+  std::int64_t offset = operand.value;
+  switch (operand.kind) {
+    case Kind::reg: value = see(operand.id).value; break;
+    case Kind::variable: value = address_of(frame.ssa.function.variables[operand.id]); break;
+    case Kind::module_variable: value = address_of(solver_.module_.variables[operand.id]); break;
+    case Kind::special:
+      value = solver_.threads_.special_register(static_cast<ptx::Special>(operand.id));
+      offset = 0;
+      break;
+    default: break;
+  }
+  if (width != 0) value = resize(value, width);
+  return offset == 0 || !value.is_reached() ? value
+                                            : add(value, Value::constant(offset, value.width));
+}
+
+Verdict Solver::Cursor::worst_input() const {
+  const auto rank = [&](const Verdict& verdict) {
+    const std::uint32_t length =
+        verdict.from == ptx::kNone ? 0 : solver_.causes_[verdict.from].length;
+    return std::pair(verdict.value.kind(), ~length);
+  };
+  const bool guarded = step.kind == StepKind::instruction && instruction().guard;
+  Verdict worst{Value::uniform(1), Reason::special_register};
+  for (const Use& use : frame.ssa.uses_of(step).subspan(guarded ? 1 : 0)) {
+    const Verdict input = see(use);
+    if (!input.value.is_uniform() && rank(input) > rank(worst)) worst = input;
+  }
+  return worst;
+}
+
+Culprit Solver::Cursor::staggered() const {
+  if (control().staggered != kNoCulprit || step.after_barrier) return control().staggered;
+  return control().staggered_on_entry;
+}
+
+Culprit Solver::Cursor::culprit_in(Cell cell) const {
+  const Verdict seen = see(cell);
+  if (seen.value.is_uniform()) return kNoCulprit;
+  return seen.from != ptx::kNone ? seen.from : value_id(kUndefined);
+}
+
+Culprit Solver::Cursor::divergent_guard() const {
+  return instruction().guard ? culprit_in(instruction().guard.predicate) : kNoCulprit;
+}
+
+Culprit Solver::Cursor::split() const {
+  return control().split != kNoCulprit ? control().split : divergent_guard();
+}
+
+Solver::Solver(ModuleSsa& module, ptx::FunctionId kernel, ThreadGroups threads,
+               bool sync_dependence)
+    : module_(module.module()),
+      threads_(std::move(threads)),
+      sync_dependence_(sync_dependence),
+      frames_(make_frames(module, kernel)) {
+  values_.resize(frames_.back().first_value + frames_.back().ssa.definitions.size());
+  causes_.resize(values_.size());
+  for (FrameId id = 0; id < frames_.size(); ++id) {
+    frame_of_step_.insert(frame_of_step_.end(), frames_[id].ssa.steps.size(), id);
+  }
+  survey();
+  run();
+}
+
+const Frame& Solver::frame_of(ValueId value) const {
+  return *std::prev(std::ranges::upper_bound(frames_, value, {}, &Frame::first_value));
+}
+
+void Solver::survey() {
+  for (const Frame& frame : frames_) {
+    for (const ptx::BasicBlock& block : frame.ssa.function.blocks) {
+      for (const ptx::Instruction& code : block.instructions) {
+        const bool own_space = code.space == ptx::Space::local || code.space == ptx::Space::param;
+        exposes_local_memory_ |= (code.opcode == ptx::Opcode::cvta && own_space) ||
+                                 code.opcode == ptx::Opcode::unknown ||
+                                 calls_unknown_code(module_, code);
+        has_dynamic_stack_ |= code.opcode == ptx::Opcode::alloca;
+      }
+    }
+  }
+}
+
+// One sweep in program order, which goes back whenever an earlier step has to be looked at again.
+void Solver::run() {
+  pending_.assign(frame_of_step_.size(), true);
+  for (std::uint32_t next = 0; next < pending_.size() || !revisits_.empty();) {
+    std::uint32_t step = next;
+    if (revisits_.empty()) {
+      ++next;
+    } else {
+      step = revisits_.top();
+      revisits_.pop();
+    }
+    pending_[step] = false;
+    Frame& frame = frames_[frame_of_step_[step]];
+    evaluate(frame, step - frame.first_step);
+    enqueue_control_changes(frame);
+  }
+}
+
+void Solver::enqueue(const Frame& frame, StepId step) {
+  const std::uint32_t id = frame.first_step + step;
+  if (pending_[id]) return;
+  pending_[id] = true;
+  revisits_.push(id);
+}
+
+void Solver::enqueue_callers(const Frame& frame) {
+  for (const CallSite& site : frame.callers) enqueue(frames_[site.frame], site.step);
+}
+
+void Solver::enqueue_control_changes(Frame& frame) {
+  for (const Node node : frame.control.changed_nodes) {
+    for (const StepId step : frame.ssa.steps_in(node)) enqueue(frame, step);
+    if (node == frame.ssa.flow.exit) enqueue_callers(frame);
+  }
+  for (const CycleId cycle : frame.control.changed_cycles) {
+    for (const StepId step : frame.ssa.outside_users[cycle]) enqueue(frame, step);
+  }
+  frame.control.changed_nodes.clear();
+  frame.control.changed_cycles.clear();
+}
+
+void Solver::update(const Frame& frame, DefinitionId definition, const Verdict& verdict) {
+  const ValueId id = frame.first_value + definition;
+  const Value old = values_[id];
+  Value value = join(old, verdict.value);
+  if (value.width == 1) value.provenance = 0;
+  if (value == old) return;
+  const StepKind kind = frame.ssa.step_of(definition).kind;
+  // A counter would otherwise grow by a bit each time round its loop.
+  if (old.is_reached() && value.magnitude > old.magnitude &&
+      (kind == StepKind::phi || kind == StepKind::parameter)) {
+    value.magnitude = value.width;
+  }
+  values_[id] = value;
+  if (value.kind() != old.kind()) {
+    causes_[id] = {verdict.reason, verdict.from, id, 0};
+    if (verdict.from != ptx::kNone) {
+      causes_[id].source = causes_[verdict.from].source;
+      causes_[id].length = causes_[verdict.from].length + 1;
+    }
+  }
+  for (const StepId user : frame.ssa.users_of(definition)) enqueue(frame, user);
+  if (kind == StepKind::result) enqueue_callers(frame);
+}
+
+void Solver::evaluate(Frame& frame, StepId id) {
+  const Cursor at(*this, frame, id);
+  const DefinitionId made = at.step.definitions_begin;
+  switch (at.step.kind) {
+    case StepKind::undefined: return update(frame, made, {Value::divergent(1), Reason::undefined});
+    case StepKind::parameter: {  // calls give it its value
+      const Value& value = values_[at.value_id(made)];
+      if (at.control().mixed == kNoCulprit || !value.is_reached()) return;
+      return update(frame, made,
+                    {Value::divergent(value.width), Reason::mixed, at.control().mixed});
+    }
+    case StepKind::phi: return update(frame, made, phi(at));
+    case StepKind::merge: return update(frame, made, merge(at));
+    case StepKind::result: return update(frame, made, at.see(frame.ssa.uses_of(at.step)[0]));
+    case StepKind::instruction: return instruction(frame, at);
+  }
+}
+
+Verdict Solver::phi(const Cursor& at) const {
+  const std::span<const Use> uses = at.frame.ssa.uses_of(at.step);
+  const NodeControl& control = at.control();
+  const bool mixed = control.mixed != kNoCulprit;
+  Value all;
+  Value joining;  // of the edges along which lanes can arrive together
+  DefinitionId first_joining = ptx::kNone;
+  bool differ = false;
+  for (std::size_t i = 0; i < uses.size(); ++i) {
+    const Value value = at.see(uses[i]).value;
+    if (!value.is_reached()) continue;
+    all = join(all, value);
+    if (!mixed && !control.edge_joins(i)) continue;
+    joining = join(joining, value);
+    if (first_joining == ptx::kNone) first_joining = uses[i].definition;
+    differ |= uses[i].definition != first_joining;
+  }
+  if (!all.is_reached()) return {};
+  if (differ && !joining.is_exact() && !all.is_divergent()) {
+    return control.joins != kNoCulprit ? spoiled(all, Reason::join, control.joins)
+                                       : spoiled(all, Reason::mixed, control.mixed);
+  }
+  Verdict verdict = all.is_uniform() ? Verdict{} : at.worst_input();
+  verdict.value = all;
+  return verdict;
+}
+
+Verdict Solver::merge(const Cursor& at) const {
+  const std::span<const Use> uses = at.frame.ssa.uses_of(at.step);
+  const Value written = at.see(uses[1]).value;
+  const Verdict old = at.see(uses[2]);
+  if (!written.is_reached()) return old;
+  const Value either = join(written, old.value);
+  const Culprit guard = at.divergent_guard();
+  if (guard != kNoCulprit && !either.is_exact()) return spoiled(either, Reason::guard, guard);
+  Verdict verdict = at.worst_input();
+  verdict.value = either;
+  return verdict;
+}
+
+}  // namespace lanewise::analysis

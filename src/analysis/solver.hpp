@@ -1,0 +1,119 @@
+// The fixed point of the divergence analysis of one kernel and all that it calls.
+//
+// Values start as unreached and only lose precision. A step is evaluated again when a value that it
+// reads does, or when a divergent branch changes what is known of its node. solver.cpp has that
+// loop and the flow of values; solver_instructions.cpp has the rules for instructions.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <queue>
+#include <vector>
+
+#include "analysis/cause.hpp"
+#include "analysis/frames.hpp"
+#include "analysis/thread_groups.hpp"
+#include "analysis/transfer.hpp"
+
+namespace lanewise::analysis {
+
+// A definition in one frame. Culprits are such values.
+using ValueId = std::uint32_t;
+
+struct Cause {
+  Reason reason = Reason::operand;
+  ValueId from = ptx::kNone;  // none at a source
+  ValueId source = 0;         // where the chain of causes starts,
+  std::uint32_t length = 0;   // and how far away that is
+};
+
+class Solver {
+ public:
+  // A value with the reason that it would have for not being uniform.
+  struct Verdict {
+    Value value;
+    Reason reason = Reason::operand;
+    ValueId from = ptx::kNone;
+  };
+
+  // One step of one frame.
+  class Cursor final : public OperandReader {
+   public:
+    Cursor(const Solver& solver, const Frame& frame, StepId id)
+        : frame(frame), step(frame.ssa.steps[id]), id(id), solver_(solver) {}
+
+    // A definition as this step sees it: one that left a loop unevenly is divergent here.
+    Verdict see(const Use& use) const;
+    Verdict see(Cell cell) const { return see({cell, frame.ssa.read_by(step, cell)}); }
+    // With Type::none, in the operand's own width.
+    Value read(const ptx::Operand& operand, ptx::Type type) const override;
+    // The input that best explains a result that is not uniform; the guard is none.
+    Verdict worst_input() const;
+
+    const ptx::Instruction& instruction() const { return frame.ssa.instruction_of(step); }
+    const NodeControl& control() const { return frame.control.at(step.node); }
+    ValueId value_id(DefinitionId definition) const { return frame.first_value + definition; }
+    Culprit staggered() const;
+    Culprit culprit_in(Cell cell) const;  // none if it is uniform
+    Culprit divergent_guard() const;
+    // Why only some of the lanes may execute the instruction.
+    Culprit split() const;
+
+    const Frame& frame;
+    const Step& step;
+    const StepId id;
+
+   private:
+    Value address_of(const ptx::Variable& variable) const;
+
+    const Solver& solver_;
+  };
+
+  Solver(ModuleSsa& module, ptx::FunctionId kernel, ThreadGroups threads, bool sync_dependence);
+
+  const ThreadGroups& threads() const { return threads_; }
+  const std::deque<Frame>& frames() const { return frames_; }
+  const Frame& frame_of(ValueId value) const;
+  const Value& value(ValueId id) const { return values_[id]; }
+  const Cause& cause(ValueId id) const { return causes_[id]; }
+
+ private:
+  void survey();
+  void run();
+  void enqueue(const Frame& frame, StepId step);
+  void enqueue_callers(const Frame& frame);
+  void enqueue_control_changes(Frame& frame);
+  void update(const Frame& frame, DefinitionId definition, const Verdict& verdict);
+  void evaluate(Frame& frame, StepId id);
+  Verdict phi(const Cursor& at) const;
+  Verdict merge(const Cursor& at) const;
+
+  void instruction(Frame& frame, const Cursor& at);
+  void branch(Frame& frame, const Cursor& at);
+  void synchronize(Frame& frame, const Cursor& at);
+  void meet(Frame& frame, const Cursor& at, Culprit split, Culprit skipped);
+  void poll(Frame& frame, const Cursor& at);
+  void call(Frame& frame, const Cursor& at);
+  void enter(Frame& frame, const Cursor& at, Frame& callee);
+  void store_parameter(const Cursor& at);
+  Verdict result(const Cursor& at, DefinitionId definition) const;
+  Verdict computed(const Cursor& at, DefinitionId definition) const;
+  Verdict loaded(const Cursor& at, DefinitionId definition) const;
+  Verdict shuffled(const Cursor& at, DefinitionId definition) const;
+  Verdict voted(const Cursor& at, unsigned width) const;
+
+  const ptx::Module& module_;
+  ThreadGroups threads_;
+  bool sync_dependence_;
+  bool exposes_local_memory_ = false;  // some generic pointer to it is made
+  bool has_dynamic_stack_ = false;
+  std::deque<Frame> frames_;
+  std::vector<Value> values_;
+  std::vector<Cause> causes_;
+  std::vector<FrameId> frame_of_step_;
+  std::vector<bool> pending_;
+  std::priority_queue<std::uint32_t, std::vector<std::uint32_t>, std::greater<>> revisits_;
+};
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,28 @@
+// The result of an instruction that only computes, from what is known of its operands.
+#pragma once
+
+#include <optional>
+
+#include "analysis/thread_groups.hpp"
+#include "analysis/value.hpp"
+#include "ptx/instruction.hpp"
+
+namespace lanewise::analysis {
+
+class OperandReader {
+ public:
+  virtual ~OperandReader() = default;
+
+  // A register, literal, special register or symbol with its offset, cut to the type's width.
+  virtual Value read(const ptx::Operand& operand, ptx::Type type) const = 0;
+};
+
+// Result number `index` of a verified instruction, in the width of its type. None where there is
+// nothing to say but that uniform operands give a uniform result.
+std::optional<Value> transfer(const ptx::Instruction& instruction, unsigned index,
+                              const OperandReader& reader, const ThreadGroups& threads);
+
+// The comparison that an integer `setp` makes is <, <=, > or >=.
+bool is_ordering(const ptx::Instruction& instruction);
+
+}  // namespace lanewise::analysis

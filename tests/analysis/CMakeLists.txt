@@ -1,0 +1,1 @@
+lanewise_test(analysis lanewise_analysis)
