@@ -2,7 +2,7 @@
 // Included once for each target, after hwy/foreach_target.h.
 //
 // The kernel's types say all there is to say. A source may be a vector, a HalfVector or a Pair to
-// match a result of another width, a Condition, a Predicate, or a u32 if it is always a uniform.
+// match a result of another width, a Selector, a Predicate, or a u32 if it is always a uniform.
 // The result may be a vector, a Truth or a Predicate. NaNs in an F32 or F64 result are given their
 // defined bits here, so a kernel that has none, or settles them itself, returns integers.
 #if defined(LANEWISE_ENGINE_ARITHMETIC_HANDLER_INL) == defined(HWY_TARGET_TOGGLE)
@@ -36,15 +36,11 @@ struct Predicate {
   LaneMask lanes;
 };
 
-// A predicate as the source of a kernel on vectors, ready for blend().
-struct Condition {
-  LaneMask lanes;
-  unsigned first;
-};
-
 // The result of a comparison. Inverting it costs one operation a warp, instead of one a vector.
 template <class V, bool kInverted = false>
 struct Truth {
+  using Ones = V;
+  static constexpr LaneMask kInversion = kInverted ? kAllLanes : 0;
   Mask<LaneOf<V>> mask;
 };
 
@@ -54,11 +50,6 @@ template <>
 inline constexpr unsigned kStep<Predicate> = kWarpSize;
 template <class V, bool kInverted>
 inline constexpr unsigned kStep<Truth<V, kInverted>> = kLanes<V>;
-
-template <class T>
-inline constexpr bool kIsPair = false;
-template <class V>
-inline constexpr bool kIsPair<Pair<V>> = true;
 
 HWY_INLINE LaneMask load_predicate(const std::byte* slot) {
   LaneMask lanes = 0;
@@ -71,28 +62,46 @@ HWY_INLINE void store_predicate(LaneMask lanes, std::byte* slot, LaneMask mask) 
   std::memcpy(slot, &lanes, sizeof lanes);
 }
 
-// A kernel's argument for the lanes from `first` on.
-template <class T, bool kUniform>
-HWY_INLINE T argument(u32 source, const std::byte* frame, const u64* uniforms, unsigned first) {
-  if constexpr (std::is_same_v<T, Predicate>) {
-    return {kUniform ? 0 - static_cast<LaneMask>(uniforms[source])
-                     : load_predicate(frame + source)};
-  } else if constexpr (std::is_same_v<T, Condition>) {
-    return {argument<Predicate, kUniform>(source, frame, uniforms, 0).lanes, first};
-  } else if constexpr (std::is_same_v<T, u32>) {
-    static_assert(kUniform);
-    return static_cast<u32>(uniforms[source]);
-  } else if constexpr (kIsPair<T>) {
-    using V = decltype(T::lower);
-    return {argument<V, kUniform>(source, frame, uniforms, first),
-            argument<V, kUniform>(source, frame, uniforms, first + kLanes<V>)};
-  } else if constexpr (kUniform) {
-    LaneOf<T> value;  // the low bytes, on x86: a broadcast straight from memory
-    std::memcpy(&value, uniforms + source, sizeof value);
-    return splat<T>(value);
-  } else {
-    return load_lanes<T>(frame + source, first);
-  }
+// Where the sources of an operation are.
+struct Storage {
+  const std::byte* frame;
+  const u64* uniforms;
+};
+
+// Picks an overload by a type.
+template <class T>
+inline constexpr const T* kType = nullptr;
+
+// A kernel's argument for the lanes from kFirst on.
+template <bool kUniform, unsigned kFirst, class V>
+HWY_INLINE V argument(const V* /*type*/, Storage storage, u32 source) {
+  if constexpr (!kUniform) return load_lanes<V>(storage.frame + source, kFirst);
+  LaneOf<V> value;  // the low bytes, on x86: a broadcast straight from memory
+  std::memcpy(&value, storage.uniforms + source, sizeof value);
+  return splat<V>(value);
+}
+
+template <bool kUniform, unsigned kFirst, class V>
+HWY_INLINE Pair<V> argument(const Pair<V>* /*type*/, Storage storage, u32 source) {
+  return {argument<kUniform, kFirst>(kType<V>, storage, source),
+          argument<kUniform, kFirst + kLanes<V>>(kType<V>, storage, source)};
+}
+
+template <bool kUniform, unsigned kFirst>
+HWY_INLINE Predicate argument(const Predicate* /*type*/, Storage storage, u32 source) {
+  if constexpr (kUniform) return {0 - static_cast<LaneMask>(storage.uniforms[source])};
+  return {load_predicate(storage.frame + source)};
+}
+
+template <bool kUniform, unsigned kFirst, class V>
+HWY_INLINE Selector<V> argument(const Selector<V>* /*type*/, Storage storage, u32 source) {
+  return selector<V, kFirst>(argument<kUniform, 0>(kType<Predicate>, storage, source).lanes);
+}
+
+template <bool kUniform, unsigned kFirst>
+HWY_INLINE u32 argument(const u32* /*type*/, Storage storage, u32 source) {
+  static_assert(kUniform);
+  return static_cast<u32>(storage.uniforms[source]);
 }
 
 // One comparison tells whether either of two vectors has a NaN, but Highway 1.0 does not offer it.
@@ -118,16 +127,6 @@ HWY_INLINE F32 canonical(F32 a) {
   return hn::IfThenElse(hn::IsNaN(a), as<F32>(splat<U32>(kCanonicalNan32)), a);
 }
 
-template <class V, bool kInverted>
-HWY_INLINE LaneMask lanes_of(Truth<V, kInverted> truth, unsigned first) {
-  return lanes_where<LaneOf<V>>(truth.mask, first);
-}
-
-template <class T>
-inline constexpr LaneMask kInversion = 0;
-template <class V>
-inline constexpr LaneMask kInversion<Truth<V, true>> = kAllLanes;
-
 template <auto kKernel, class = decltype(kKernel)>
 struct Handlers;
 
@@ -136,26 +135,27 @@ struct Handlers<kKernel, Result (*)(Sources...)> {
   static constexpr unsigned kAllSources = (1U << sizeof...(Sources)) - 1;
   static constexpr unsigned kParts = kWarpSize / kStep<Result>;
 
-  template <unsigned kUniforms, std::size_t... kSource>
-  static HWY_INLINE Result compute(const Op* op, const std::byte* frame, const u64* uniforms,
-                                   unsigned first, std::index_sequence<kSource...> /*sources*/) {
-    return kKernel(argument<Sources, (kUniforms >> kSource & 1) != 0>(op->sources[kSource], frame,
-                                                                      uniforms, first)...);
+  template <unsigned kUniforms, unsigned kFirst, std::size_t... kSource>
+  static HWY_INLINE Result compute(const Op* op, Storage storage,
+                                   std::index_sequence<kSource...> /*sources*/) {
+    return kKernel(argument<(kUniforms >> kSource & 1) != 0, kFirst>(kType<Sources>, storage,
+                                                                     op->sources[kSource])...);
   }
 
   // Every part is computed before any is stored, so the result may overwrite a source.
   template <Primitive kPrimitive, unsigned kUniforms, std::size_t... kPart>
   static void run(LANEWISE_HANDLER_PARAMETERS) {
-    std::array<Result, kParts> parts{compute<kUniforms>(op, frame, uniforms, kPart * kStep<Result>,
-                                                        std::index_sequence_for<Sources...>())...};
+    std::array<Result, kParts> parts{compute<kUniforms, kPart * kStep<Result>>(
+        op, {frame, uniforms}, std::index_sequence_for<Sources...>())...};
     std::byte* const slot = frame + op->result;
     const LaneMask written = mask | op->scratch;
 
     if constexpr (std::is_same_v<Result, Predicate>) {
       store_predicate(parts[0].lanes, slot, written);
     } else if constexpr (requires { parts[0].mask; }) {
-      const LaneMask lanes = (lanes_of(parts[kPart], kPart * kStep<Result>) | ...);
-      store_predicate(lanes ^ kInversion<Result>, slot, written);
+      using V = typename Result::Ones;
+      const LaneMask lanes = lanes_where<V>({ones_where<V>(parts[kPart].mask)...});
+      store_predicate(lanes ^ Result::kInversion, slot, written);
     } else {
       // Inactive lanes often hold NaNs, so for them the detour is a few instructions.
       if constexpr (std::is_same_v<Result, F32>) {
@@ -164,8 +164,7 @@ struct Handlers<kKernel, Result (*)(Sources...)> {
         }
       } else if constexpr (std::is_same_v<Result, F64>) {
         if (HWY_UNLIKELY(has_nan<F64>(parts, std::make_index_sequence<kParts / 2>())) &&
-            ((lanes_where<double>(hn::IsNaN(parts[kPart]), kPart * kStep<F64>) | ...) & mask) !=
-                0) {
+            (lanes_where<F64>({ones_where<F64>(hn::IsNaN(parts[kPart]))...}) & mask) != 0) {
           return run_by_lane(op, frame, mask, uniforms, context, {kPrimitive, kUniforms});
         }
       }

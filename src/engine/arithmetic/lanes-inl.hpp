@@ -104,43 +104,60 @@ HWY_INLINE void store_lanes(V vector, std::byte* slot, unsigned first) {
   hn::Store(vector, hn::DFromV<V>(), reinterpret_cast<LaneOf<V>*>(slot) + first);
 }
 
-// What each lane needs to find its bit of a LaneMask: the shift that makes it the sign, or the bit.
-template <class T>
-struct LaneKeys {
-  alignas(64) T keys[kWarpSize]{};
-
-  constexpr LaneKeys() {
-    for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-      keys[lane] = HWY_TARGET == HWY_AVX2 ? 8 * sizeof(T) - 1 - lane : T{1} << lane;
-    }
-  }
+// The lanes of a LaneMask from kFirst on, for blend(): each lane's bit stands in its sign.
+template <class V>
+struct Selector {
+  Vector<hwy::MakeSigned<LaneOf<V>>> signs;
 };
 
-template <class T>
-inline constexpr LaneKeys<T> kLaneKeys;
+// One shift by lane serves the whole warp. Each part then needs a shift by a constant.
+template <class V, unsigned kFirst>
+HWY_INLINE Selector<V> selector(LaneMask mask) {
+  using Lane = hwy::MakeUnsigned<LaneOf<V>>;
+  using Bits = Vector<Lane>;
+  constexpr unsigned kLast = kLanes<V> - 1;
+  alignas(32) static constexpr Lane kCounts[] = {7, 6, 5, 4, 3, 2, 1, 0};
+  const Bits aligned = splat<Bits>(mask) << hn::Load(Tag<Lane>(), kCounts + 7 - kLast);
+  const Bits signs = hn::ShiftLeft<8 * sizeof(Lane) - 1 - kLast - kFirst>(aligned);
+  return {as<decltype(Selector<V>::signs)>(signs)};
+}
 
-// `active` in those of the lanes from `first` on that are in `mask`, and `inactive` in the others.
 template <class V>
-HWY_INLINE V blend(LaneMask mask, unsigned first, V active, V inactive) {
-  using Unsigned = hwy::MakeUnsigned<LaneOf<V>>;
-  using Bits = Vector<Unsigned>;
-  const Bits keys = hn::Load(Tag<Unsigned>(), kLaneKeys<Unsigned>.keys + first);
+HWY_INLINE V blend(Selector<V> selector, V selected, V others) {
+  using Signed = decltype(selector.signs);
+  return as<V>(hn::IfNegativeThenElse(selector.signs, as<Signed>(selected), as<Signed>(others)));
+}
+
+// A bit for each lane of four vectors whose lanes are all ones or zeros. Packing them to bytes
+// first takes a third of the instructions that Highway 1.0's StoreMaskBits does.
+HWY_INLINE LaneMask lanes_of_four(U32 a, U32 b, U32 c, U32 d) {
 #if HWY_TARGET == HWY_AVX2
-  using Signed = Vector<hwy::MakeSigned<Unsigned>>;
-  const auto signs = as<Signed>(splat<Bits>(mask) << keys);
-  return as<V>(hn::IfNegativeThenElse(signs, as<Signed>(active), as<Signed>(inactive)));
+  const __m256i bytes =
+      _mm256_packs_epi16(_mm256_packs_epi32(a.raw, b.raw), _mm256_packs_epi32(c.raw, d.raw));
+  return _mm256_movemask_epi8(
+      _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 #else
-  return as<V>(
-      hn::IfThenElse(hn::TestBit(splat<Bits>(mask), keys), as<Bits>(active), as<Bits>(inactive)));
+  return _mm_movemask_epi8(
+      _mm_packs_epi16(_mm_packs_epi32(a.raw, b.raw), _mm_packs_epi32(c.raw, d.raw)));
 #endif
 }
 
-// The outcomes of a comparison, as the bits from `first` on of a LaneMask.
-template <class T>
-HWY_INLINE LaneMask lanes_where(Mask<T> mask, unsigned first) {
-  u8 bits[8];
-  hn::StoreMaskBits(Tag<T>(), mask, bits);
-  return LaneMask{bits[0]} << first;
+// The lanes that are all ones, in a warp's worth of lanes that are all ones or zeros.
+template <class V, unsigned kFirst = 0>
+HWY_INLINE LaneMask lanes_where(const Parts<V>& ones) {
+  constexpr unsigned kPart = kFirst / kLanes<V>;
+  constexpr unsigned kNext = kFirst + 4 * kLanes<U32>;
+  LaneMask lanes = 0;
+  if constexpr (sizeof(LaneOf<V>) == 8) {
+    lanes = lanes_of_four(
+        low_words(ones[kPart], ones[kPart + 1]), low_words(ones[kPart + 2], ones[kPart + 3]),
+        low_words(ones[kPart + 4], ones[kPart + 5]), low_words(ones[kPart + 6], ones[kPart + 7]));
+  } else {
+    lanes = lanes_of_four(as<U32>(ones[kPart]), as<U32>(ones[kPart + 1]), as<U32>(ones[kPart + 2]),
+                          as<U32>(ones[kPart + 3]));
+  }
+  if constexpr (kNext < kWarpSize) lanes |= lanes_where<V, kNext>(ones) << (kNext - kFirst);
+  return lanes;
 }
 
 template <class V, std::size_t... kPart>
@@ -150,8 +167,9 @@ HWY_INLINE void store_parts(const Parts<V>& parts, std::byte* slot, LaneMask mas
   if (HWY_LIKELY(mask == kAllLanes)) {
     (store_lanes(parts[kPart], slot, kPart * kStep), ...);
   } else {
-    (store_lanes(blend(mask, kPart * kStep, parts[kPart], load_lanes<V>(slot, kPart * kStep)), slot,
-                 kPart * kStep),
+    (store_lanes(
+         blend(selector<V, kPart * kStep>(mask), parts[kPart], load_lanes<V>(slot, kPart * kStep)),
+         slot, kPart * kStep),
      ...);
   }
 }

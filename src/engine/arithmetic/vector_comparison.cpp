@@ -11,8 +11,8 @@ namespace lanewise::engine::HWY_NAMESPACE {
 namespace {
 
 template <class V>
-HWY_INLINE V select(V a, V b, Condition condition) {
-  return blend(condition.lanes, condition.first, a, b);
+HWY_INLINE V select(V a, V b, Selector<V> condition) {
+  return blend(condition, a, b);
 }
 
 HWY_INLINE Predicate select_lanes(Predicate a, Predicate b, Predicate condition) {

@@ -1,0 +1,1 @@
+lanewise_benchmark(arithmetic lanewise_engine benchmark::benchmark)
