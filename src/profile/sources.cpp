@@ -1,10 +1,10 @@
 #include "profile/sources.hpp"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "support/file.hpp"
+#include "support/library_file.hpp"
 #include "support/text.hpp"
 
 namespace lanewise::profile {
@@ -46,28 +46,6 @@ std::string text_or_nothing(const fs::path& path) {
 }
 
 }  // namespace
-
-bool is_library_file(const fs::path& path) {
-  const fs::path normal = path.lexically_normal();
-  // By name, for a program that was built on another machine.
-  static constexpr std::array kRoots{"/usr/include/", "/usr/lib/"};
-  static constexpr std::array kParts{"/include/cccl/", "/include/cub/", "/include/thrust/",
-                                     "/include/crt/",  "/include/c++/", "-linux/include/",
-                                     "/lib/clang/"};
-  const std::string& name = normal.native();
-  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
-  if (std::ranges::any_of(kRoots, [&](const char* root) { return name.starts_with(root); }) ||
-      std::ranges::any_of(kParts, has) ||
-      (name.starts_with("/usr/local/cuda") && has("/include/"))) {
-    return true;
-  }
-  std::error_code ignored;
-  for (fs::path folder = normal.parent_path(); folder.has_relative_path();
-       folder = folder.parent_path()) {
-    if (fs::exists(folder / "cuda_runtime_api.h", ignored)) return true;
-  }
-  return false;
-}
 
 void capture_sources(Profile& profile, std::optional<fs::file_time_type> built) {
   for (const auto& [path, numbers] : executed_lines(profile)) {

@@ -12,9 +12,6 @@
 
 namespace lanewise::profile {
 
-// Whether a file belongs to a CUDA toolkit or to the system.
-bool is_library_file(const std::filesystem::path& path);
-
 // Reads the source lines that ran. A file that is gone gets no lines. One that was changed after
 // `built` is marked as stale.
 void capture_sources(Profile& profile, std::optional<std::filesystem::file_time_type> built);

@@ -10,10 +10,10 @@
 #include <set>
 #include <utility>
 
-#include "profile/sources.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/json.hpp"
+#include "support/library_file.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
 #include "toolchain/tools.hpp"
@@ -127,7 +127,7 @@ class Entry {
     const std::string print = fingerprint(inputs);
     const auto unsettled = [&](const std::string& input) {
       if (fs::last_write_time(input) >= started) return true;  // nvcc may have read it before
-      if (profile::is_library_file(input)) return false;
+      if (is_library_file(input)) return false;
       const std::string text = read_file(input);
       return std::ranges::any_of(
           std::array{"__TIME", "__DATE__", "__has_include", ".incbin"},
@@ -147,7 +147,7 @@ class Entry {
   std::string fingerprint(const std::vector<std::string>& inputs) const {
     std::set<fs::path> folders = searched_;
     for (const std::string& input : inputs) {
-      if (!profile::is_library_file(input)) folders.insert(fs::path(input).parent_path());
+      if (!is_library_file(input)) folders.insert(fs::path(input).parent_path());
     }
     std::string state;
     for (const std::string& input : inputs) {
