@@ -43,6 +43,8 @@ void check_header(std::string_view bytes, const std::string& name) {
 
 }  // namespace
 
+bool is_profile(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
 std::string pack_profile(std::string_view json) {
   std::string bytes(kMagic);
   bytes.resize(kHeaderBytes + ZSTD_compressBound(json.size()));

@@ -21,6 +21,9 @@ void write_profile(const std::filesystem::path& path, const Profile& profile);
 // Throws InputError for a file that is damaged, is of a later version, or is no profile.
 Profile read_profile(const std::filesystem::path& path);
 
+// Whether the bytes start as a profile does.
+bool is_profile(std::string_view bytes);
+
 // The container alone: JSON text to a file's bytes, and back.
 std::string pack_profile(std::string_view json);
 std::string unpack_profile(std::string_view bytes, const std::string& name);
