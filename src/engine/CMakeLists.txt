@@ -2,8 +2,8 @@ find_package(hwy REQUIRED)
 find_package(TBB REQUIRED)
 
 lanewise_library(engine
-  PUBLIC lanewise_support $<TARGET_NAME_IF_EXISTS:lanewise_ptx>
-  PRIVATE $<TARGET_NAME_IF_EXISTS:lanewise_graph> hwy::hwy TBB::tbb)
+  PUBLIC lanewise_support lanewise_ptx
+  PRIVATE lanewise_graph hwy::hwy TBB::tbb)
 
 # On x86 the vector code is built for AVX2 and SSE4. AVX-512 hosts run the AVX2 code: no target is
 # shipped that the property tests have not been run on.

@@ -56,6 +56,7 @@ enum FixedUniform : std::uint32_t {
   kDynamicSharedBytes,
   kGridWorkspace,  // where cooperative groups keep the grid's barrier; 0 unless cooperative
   kParameters,     // the address of the launch's parameters
+  kParameterBytes,
   kFixedUniforms,
 };
 
@@ -162,7 +163,7 @@ struct Site {
   std::vector<Slot> sources;
   Access access;
   Collective collective = Collective::sync;
-  ScalarFunction reduction = nullptr;
+  AtomicFunction reduction = nullptr;
   BarrierKind barrier = BarrierKind::sync;
   std::uint32_t number = 0;  // a direct call's callee, a LaneId, or a watched register
   Signature arguments;       // of a call, in the caller's frame
@@ -222,8 +223,13 @@ struct Code {
   std::vector<Site> sites;
   UniformProgram uniforms;
   CountLayout layout;
-  std::uint32_t patterns = 1;  // the first is that of every access without an index
-  std::uint32_t lane_ids = 0;  // a bit for each LaneId that is read
+  std::uint32_t static_shared_end = 0;
+  std::uint32_t dynamic_shared_start = 0;
+  std::uint32_t patterns = 1;         // the first is that of every access without an index
+  std::uint32_t lane_ids = 0;         // a bit for each LaneId that is read
+  std::vector<std::uint32_t> stores;  // their sites
+  std::uint64_t stack_without_recursion = 0;
+  bool polls = false;
   bool observable = false;
 };
 

@@ -1,0 +1,87 @@
+#include "engine/decode/decode.hpp"
+
+#include <fmt/core.h>
+
+#include "engine/decode/emit.hpp"
+#include "engine/decode/joins.hpp"
+#include "engine/decode/lower.hpp"
+#include "engine/decode/simplify.hpp"
+#include "engine/decode/slots.hpp"
+#include "support/demangle.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+void refuse_clusters(const ptx::Module& module, const ptx::Function& kernel) {
+  if (!kernel.required_cluster || *kernel.required_cluster == ptx::Extent{1, 1, 1}) return;
+  throw InputError({module.units.at(kernel.unit), kernel.line},
+                   fmt::format("'{}' needs thread block clusters, which are not supported",
+                               demangle(kernel.name)),
+                   "build a version of it without __cluster_dims__");
+}
+
+// Returns the most 32-bit values that are alive at once.
+std::uint32_t decode_routine(const Decoding& decoding, Emitter& emitter, Routine& routine,
+                             const DecodeOptions& options) {
+  MicroFunction function = Lowering(decoding, routine.function).run(routine);
+  if (options.optimize) simplify(function, decoding.uniforms, decoding.code.sites);
+  legalize(function, decoding.uniforms, decoding.code.sites, options.target);
+  const FramePlan plan = plan_frame(function);
+  routine.entry = emitter.add(
+      function, plan, find_joins(function, decoding.module.functions[routine.function].is_kernel));
+  routine.frame_bytes = plan.bytes;
+  routine.unwritten = plan.unwritten;
+  if (&routine != decoding.code.routines.data())
+    decoding.code.stack_without_recursion += routine.stack_bytes;
+  return plan.most_live_words;
+}
+
+}  // namespace
+
+Kernel decode(const std::shared_ptr<const ptx::Module>& module, ptx::FunctionId id,
+              const Symbols& symbols, DeviceMemory& memory, const DecodeOptions& options) {
+  const ptx::Function& definition = module->functions[id];
+  refuse_clusters(*module, definition);
+  const KernelLayout layout = lay_out_kernel(*module, symbols, id);
+  const auto code = std::make_shared<Code>();
+  code->module = module;
+  code->memory = &memory;
+  code->observable = options.observable;
+  code->static_shared_end = layout.static_shared_end;
+  code->dynamic_shared_start = layout.dynamic_shared_start;
+
+  Kernel kernel{module.get(), id};
+  Uniforms uniforms(code->uniforms);
+  Emitter emitter(*code, options.target);
+  for (const ptx::FunctionId function : layout.functions) {
+    code->routine_at[symbols.function_address(function)] = code->routines.size();
+    Routine& routine = code->routines.emplace_back(Routine{function});
+    if (layout.refusals.contains(function)) {
+      routine.refusal = layout.refusals.at(function);
+      continue;
+    }
+    try {
+      const std::uint32_t live_words =
+          decode_routine({*module, symbols, layout, uniforms, *code}, emitter, routine, options);
+      kernel.live_registers = std::max(kernel.live_registers, live_words);
+    } catch (const InputError& error) {
+      if (code->routines.size() <= layout.certain) throw;
+      routine.refusal = error.what();
+    }
+  }
+  emitter.finish();
+
+  const FrameLayout frame(*module, definition);
+  for (const ptx::Operand& parameter : definition.parameters) {
+    const FrameRange range = frame.range_of(parameter.id);
+    kernel.parameters.push_back({range.offset, range.bytes});
+  }
+  kernel.parameter_bytes = frame.parameter_bytes();
+  kernel.static_shared_bytes = layout.static_shared_end - layout.reserved_shared_bytes;
+  kernel.local_bytes = frame.declared_bytes();
+  kernel.constant_bytes = symbols.constants().size;
+  kernel.code = code;
+  return kernel;
+}
+
+}  // namespace lanewise::engine

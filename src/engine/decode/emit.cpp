@@ -1,0 +1,146 @@
+#include "engine/decode/emit.hpp"
+
+#include <algorithm>
+
+#include "engine/decode/simplify.hpp"
+#include "engine/run/access.hpp"
+#include "engine/run/services.hpp"
+#include "engine/run/vector_access.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+constexpr std::size_t kRememberedProbes = 16;
+
+}  // namespace
+
+SegmentId Emitter::add(const MicroFunction& function, const FramePlan& plan,
+                       const std::vector<std::vector<SegmentId>>& joins) {
+  const SegmentId entry = code_.segments.size();
+  code_.segments.resize(entry + function.segments.size());
+  for (SegmentId id = 0; id < function.segments.size(); ++id) {
+    const MicroSegment& from = function.segments[id];
+    add_ops(from, plan);
+    Segment& segment = code_.segments[entry + id];
+    segment.exit = from.exit;
+    segment.site = from.micros.back().site;
+    for (const SegmentId successor : from.successors)
+      segment.successors.push_back(entry + successor);
+    if (!segment.successors.empty()) {
+      segment.next = segment.successors.front();
+      segment.taken = segment.successors.back();
+    }
+    if (from.exit == Exit::branch) {
+      segment.predicate = code_.sites[segment.site].sources[0].offset;
+      segment.invert = from.negated ? kAllLanes : 0;
+    }
+    for (const SegmentId join : joins[id]) {
+      segment.joins.push_back(entry + join);
+      code_.segments[entry + join].is_join = true;
+    }
+    segment.tally = code_.layout.size;
+    code_.layout.runs.push_back(from.run);
+    code_.layout.runs.back().tally = segment.tally;
+    code_.layout.size += CountLayout::kExits + 2 * from.run.exits.size();
+  }
+  return entry;
+}
+
+void Emitter::finish() {
+  for (SegmentId id = 0; id < code_.segments.size(); ++id) {
+    if (first_ops_[id] != ptx::kNone) code_.segments[id].ops = &code_.ops[first_ops_[id]];
+  }
+}
+
+void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
+  std::vector<Op>& ops = code_.ops;
+  first_ops_.push_back(segment.micros.size() > 1 ? ops.size() : ptx::kNone);
+  probes_.clear();
+  std::size_t narrowing = 0;
+  for (const Micro& micro : segment.micros) {
+    Op op{micro.handler};
+    if (!micro.results.empty()) {
+      op.result = plan.slot_of(micro.results[0]).offset;
+      const bool all_temporary = std::ranges::all_of(
+          micro.results, [&](Value result) { return plan.is_temporary[result.id]; });
+      op.scratch = all_temporary ? kAllLanes : 0;
+    }
+    if (micro.site == ptx::kNone) {
+      for (std::size_t i = 0; i < micro.sources.size(); ++i)
+        op.sources[i] = plan.slot_of(micro.sources[i]).offset;
+    } else {
+      Site& site = code_.sites[micro.site];
+      for (const Value result : micro.results) site.results.push_back(plan.slot_of(result));
+      for (const Value source : micro.sources) site.sources.push_back(plan.slot_of(source));
+      op.sources[kSiteSource] = micro.site;
+    }
+    switch (micro.kind) {
+      case Micro::Kind::primitive:
+        op.handler = find_handler(micro.primitive, uniform_sources(micro), target_);
+        break;
+      case Micro::Kind::lane_id:
+        op.handler = find_lane_id_handler(target_);
+        op.sources[0] = code_.sites[micro.site].number;
+        code_.lane_ids |= 1U << op.sources[0];
+        break;
+      case Micro::Kind::load:
+      case Micro::Kind::store: op = access_op(micro, op); break;
+      case Micro::Kind::atomic: op.handler = atomic_by_lane; break;
+      case Micro::Kind::narrow:
+        op.handler = services::narrow;
+        narrowing = ops.size();
+        probes_.clear();
+        break;
+      case Micro::Kind::widen:
+        op.handler = services::widen;
+        ops[narrowing].result = ops.size() - narrowing;
+        probes_.clear();
+        break;
+      case Micro::Kind::service: break;
+      case Micro::Kind::exit: op.handler = services::end_of_segment; break;
+    }
+    if (segment.micros.size() > 1) ops.push_back(op);
+    for (const Value result : micro.results)
+      std::erase_if(probes_, [&](const Probe& probe) { return probe.index == result.id; });
+  }
+}
+
+Op Emitter::access_op(const Micro& micro, Op op) {
+  const Site& site = code_.sites[micro.site];
+  const bool is_store = micro.kind == Micro::Kind::store;
+  if (is_store) code_.stores.push_back(micro.site);
+  op.handler = find_access_handler(site.access, is_store, target_);
+  if (op.handler == nullptr) {
+    op.handler = is_store ? store_by_lane : load_by_lane;
+    return op;
+  }
+  if (is_store) op.result = site.sources[Access::kData].offset;
+  op.sources[kPatternSource] = pattern_for(micro);
+  op.sources[kBaseSource] = site.sources[Access::kBase].offset;
+  op.sources[kOffsetSource] = site.access.offset;
+  return op;
+}
+
+// Accesses through one index share a pattern, as a[i] and b[i + 1] do.
+std::uint32_t Emitter::pattern_for(const Micro& micro) {
+  const Site& site = code_.sites[micro.site];
+  const Value index = micro.sources[Access::kIndex];
+  if (is_uniform(index)) return 0;
+  Probe wanted{index.id, site.access.scale, site.access.bytes(), site.access.signed_index};
+  for (const Probe& probe : probes_) {
+    wanted.pattern = probe.pattern;
+    if (wanted == probe) return probe.pattern;
+  }
+  wanted.pattern = code_.patterns++;
+  if (probes_.size() == kRememberedProbes) probes_.erase(probes_.begin());
+  probes_.push_back(wanted);
+  Op op{find_probe_handler(index.width, wanted.is_signed, target_)};
+  op.sources[kPatternSource] = wanted.pattern;
+  op.sources[kIndexSource] = site.sources[Access::kIndex].offset;
+  op.sources[kScaleSource] = wanted.scale;
+  op.sources[kBytesSource] = wanted.bytes;
+  code_.ops.push_back(op);
+  return wanted.pattern;
+}
+
+}  // namespace lanewise::engine

@@ -1,0 +1,248 @@
+// Lowering of branches, calls and returns, and the cutting of blocks into segments.
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "engine/decode/lower.hpp"
+#include "engine/run/services.hpp"
+#include "ptx/control_flow.hpp"
+#include "support/demangle.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+using Kind = ptx::Operand::Kind;
+using ptx::Opcode;
+using ptx::Type;
+
+// Until every block has a segment, a successor with this bit names a block.
+constexpr SegmentId kBlockBit = 1U << 31;
+
+// The functions that CUDA's driver provides.
+struct Builtin {
+  std::string_view name;
+  Handler handler;
+  std::size_t parameters;
+  Width result;
+};
+constexpr Builtin kBuiltins[] = {
+    {"vprintf", services::print, 2, Width::b32},
+    {"malloc", services::allocate, 1, Width::b64},
+    {"__nv_aligned_device_malloc", services::allocate, 2, Width::b64},
+    {"free", services::release, 1, Width::none},
+    {"__assertfail", services::fail_assertion, 5, Width::none},
+};
+
+// Libraries hold calls of the device runtime on paths that a launch from the host never takes.
+bool is_device_runtime(std::string_view name) {
+  return name.starts_with("cuda") || name.starts_with("__cuda") || name.starts_with("__cxa_");
+}
+
+}  // namespace
+
+void Lowering::start_segment(bool starts_block) {
+  // A segment that goes on after an instruction does not count that instruction.
+  const std::uint32_t first = starts_block ? 0 : place_.instruction + 1;
+  out_.segments.emplace_back().run = {place_.function, place_.block, first, 0, starts_block};
+  is_open_ = true;
+}
+
+void Lowering::end_segment(Exit exit, std::vector<Value> results, std::vector<Value> sources) {
+  emit(Micro::Kind::exit, std::move(results), std::move(sources));
+  // An exit that is not an instruction's is placed at the last one before it.
+  const std::size_t count = function_.blocks[place_.block].instructions.size();
+  if (place_.instruction >= count && count > 0) last_site().place.instruction = count - 1;
+  out_.segments.back().exit = exit;
+  is_open_ = false;
+}
+
+void Lowering::add_successor(ptx::BlockId block) {
+  out_.segments.back().successors.push_back(block | kBlockBit);
+  out_.segments.back().run.exits.push_back(block < function_.blocks.size() ? block : ptx::kNone);
+}
+
+void Lowering::continue_after(Exit exit, std::vector<Value> results, std::vector<Value> sources) {
+  end_segment(exit, std::move(results), std::move(sources));
+  out_.segments.back().successors = {static_cast<SegmentId>(out_.segments.size())};
+  out_.segments.back().run.exits = {ptx::kNone};
+  start_segment();
+}
+
+void Lowering::resolve_successors() {
+  // Falling off the end of the last block returns.
+  place_.block = function_.blocks.size() - 1;
+  block_starts_.push_back(out_.segments.size());
+  start_segment();
+  guard_.reset();
+  leave_function();
+  for (MicroSegment& segment : out_.segments) {
+    for (SegmentId& successor : segment.successors) {
+      if ((successor & kBlockBit) != 0) successor = block_starts_[successor & ~kBlockBit];
+    }
+    if (segment.run.exits.empty()) segment.run.exits = {ptx::kNone};
+  }
+}
+
+void Lowering::lower_branching() {
+  const ptx::Guard guard = instruction_->guard;
+  const SegmentId guarding = out_.segments.size() - 1;
+  const bool ends_block = ptx::transfers_control(decoding_.module, function_, *instruction_);
+  guard_.reset();
+  if (guard) {
+    end_segment(Exit::branch, {}, {registers_[guard.predicate]});
+    out_.segments.back().negated = guard.negated;
+    add_successor(place_.block + 1);
+    if (instruction_->opcode == Opcode::bra) return add_successor(operand(0).id);
+    out_.segments.back().successors.push_back(guarding + 1);
+    out_.segments.back().run.exits.push_back(ptx::kNone);
+    start_segment();
+  }
+  if (!lower_transfer()) refuse_instruction();
+  if (!is_open_) return;
+  commit_assignments();
+  if (decoding_.code.observable) watch(ptx::registers_written(*instruction_), true, std::nullopt);
+  if (ends_block) return end_segment(Exit::trap);  // a function that must not return did
+  if (!guard) return;
+  continue_after(Exit::jump);
+  out_.segments[guarding].successors[0] = out_.segments.size() - 1;
+  out_.segments[guarding].run.exits[0] = ptx::kNone;
+}
+
+bool Lowering::lower_transfer() {
+  switch (instruction_->opcode) {
+    case Opcode::bra:
+      end_segment(Exit::jump);
+      add_successor(operand(0).id);
+      return true;
+    case Opcode::brx:
+      end_segment(Exit::indirect_branch, {}, {source(operand(0), Type::u32)});
+      for (const ptx::BlockId target : function_.branch_targets[operand(1).id].blocks)
+        add_successor(target);
+      return true;
+    case Opcode::ret: leave_function(); return true;
+    case Opcode::exit: end_segment(Exit::finish); return true;
+    case Opcode::trap: end_segment(Exit::trap); return true;
+    case Opcode::brkpt: continue_after(Exit::trap); return true;
+    case Opcode::call: return lower_call();
+    case Opcode::bar:
+    case Opcode::barrier: return has(ptx::Modifier::warp) ? lower_collective() : lower_barrier();
+    default: return lower_collective();
+  }
+}
+
+void Lowering::leave_function() {
+  for (std::size_t i = 0; i < signature_.results.size(); ++i)
+    store_to_frame(function_.results[i], signature_.results[i]);
+  end_segment(function_.is_kernel ? Exit::finish : Exit::leave);
+}
+
+// Arguments and results all pass through the frame. One in a register takes 8 bytes an element.
+FrameRange Lowering::bind(const ptx::Operand& operand) {
+  if (operand.kind == Kind::variable &&
+      function_.variables[operand.id].space == ptx::Space::param &&
+      !frame_.is_kernel_parameter(operand.id)) {
+    return frame_.range_of(operand.id);
+  }
+  return frame_.reserve(8 * ptx::elements_of(operand).size(), 8);
+}
+
+void Lowering::store_to_frame(const ptx::Operand& operand, FrameRange range, Type literal_type) {
+  if (operand.kind == Kind::variable && frame_.is_kernel_parameter(operand.id)) {
+    const FrameRange parameter = frame_.range_of(operand.id);
+    if (parameter.bytes > 8)
+      refuse("a kernel's parameter is passed on whole", "load it, and pass a copy");
+    const Value value = decoding_.uniforms.load(Uniforms::fixed(kParameters, Width::b64),
+                                                parameter.offset, parameter.bytes);
+    return emit_access(Micro::Kind::store, frame_address(range.offset), 8, {},
+                       {resize(value, Width::b64)});
+  }
+  if (operand.kind == Kind::variable && function_.variables[operand.id].space == ptx::Space::param)
+    return;
+  for (const ptx::Operand& element : ptx::elements_of(operand)) {
+    const Type type = element.kind == Kind::reg ? function_.registers[element.id].type
+                      : element.is_literal()    ? literal_type
+                                                : Type::b64;
+    if (type == Type::b128)
+      refuse("a register of 128 bits is an argument", "pass it in a .param variable");
+    Value value = source(element, type);
+    if (type == Type::pred)
+      value =
+          apply(Primitive::select_32, {constant(1, Width::b32), constant(0, Width::b32), value});
+    emit_access(Micro::Kind::store, frame_address(range.offset), 8, {},
+                {resize(value, Width::b64)});
+    range.offset += 8;
+  }
+}
+
+void Lowering::load_from_frame(const ptx::Operand& operand, FrameRange range) {
+  for (const ptx::Operand& element : ptx::elements_of(operand)) {
+    if (element.kind != Kind::reg) continue;
+    const Type type = function_.registers[element.id].type;
+    Value value = load(frame_address(range.offset), width_of(type) == Width::b64 ? 8 : 4, 1)[0];
+    if (type == Type::pred)
+      value = apply(Primitive::not_equal_32, {value, constant(0, Width::b32)});
+    assign(element, value, type);
+    range.offset += 8;
+  }
+}
+
+// The type of a call's parameter, which says what a literal argument stands for.
+Type Lowering::parameter_type(std::size_t index) const {
+  if (operand(1).kind != Kind::function) {
+    const ptx::Prototype* prototype =
+        operand(3).kind == Kind::prototype ? &function_.prototypes[operand(3).id] : nullptr;
+    return prototype != nullptr && index < prototype->parameters.size()
+               ? prototype->parameters[index].type
+               : Type::b64;
+  }
+  const ptx::Function& callee = decoding_.module.functions[operand(1).id];
+  if (index >= callee.parameters.size()) return Type::b64;
+  const ptx::Operand& parameter = ptx::elements_of(callee.parameters[index])[0];
+  return parameter.kind == Kind::reg ? callee.registers[parameter.id].type
+                                     : callee.variables[parameter.id].type;
+}
+
+bool Lowering::lower_call() {
+  Signature arguments;
+  for (const ptx::Operand& result : operand(0).elements) arguments.results.push_back(bind(result));
+  for (const ptx::Operand& argument : operand(2).elements) {
+    const Type type = parameter_type(arguments.parameters.size());
+    store_to_frame(argument, arguments.parameters.emplace_back(bind(argument)), type);
+  }
+  const ptx::Operand& callee = operand(1);
+  if (callee.kind == Kind::function && !decoding_.module.functions[callee.id].is_defined()) {
+    call_builtin(decoding_.module.functions[callee.id], arguments);
+  } else {
+    const bool is_direct = callee.kind == Kind::function;
+    continue_after(Exit::call, {},
+                   is_direct ? std::vector<Value>{} : std::vector{source(callee, Type::u64)});
+    if (is_direct) last_site().number = decoding_.layout.routine_of.at(callee.id);
+    last_site().arguments = arguments;
+  }
+  for (std::size_t i = 0; i < arguments.results.size(); ++i)
+    load_from_frame(operand(0).elements[i], arguments.results[i]);
+  return true;
+}
+
+void Lowering::call_builtin(const ptx::Function& callee, const Signature& arguments) {
+  const auto* builtin = std::ranges::find(kBuiltins, callee.name, &Builtin::name);
+  if (builtin == std::end(kBuiltins) && is_device_runtime(callee.name)) {
+    service(services::call_missing, {});
+    last_site().number = operand(1).id;
+    return;
+  }
+  if (builtin == std::end(kBuiltins) || builtin->parameters != arguments.parameters.size()) {
+    refuse(fmt::format("the function '{}' is called but not defined", demangle(callee.name)),
+           "link the file that defines it, with its PTX");
+  }
+  std::vector<Value> values;
+  values.reserve(arguments.parameters.size());
+  for (const FrameRange& range : arguments.parameters)
+    values.push_back(load(frame_address(range.offset), range.bytes >= 8 ? 8 : 4, 1)[0]);
+  const Value result = service(builtin->handler, values, builtin->result);
+  if (builtin->result == Width::none || arguments.results.empty()) return;
+  emit_access(Micro::Kind::store, frame_address(arguments.results[0].offset),
+              result.width == Width::b64 ? 8 : 4, {}, {result});
+}
+
+}  // namespace lanewise::engine

@@ -1,0 +1,109 @@
+#include "engine/launch.hpp"
+
+#include <fmt/core.h>
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "engine/run/floating_point.hpp"
+#include "engine/run/worker.hpp"
+#include "support/demangle.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+constexpr std::uint32_t kMaxBlockDepth = 64;
+constexpr std::uint32_t kMaxGridWidth = 0x7FFFFFFF;
+constexpr std::uint32_t kMaxGridHeight = 65535;
+constexpr unsigned kMaxThreads = 1024;
+
+// The arenas are never destroyed: a program may launch kernels from its static destructors.
+tbb::task_arena& arena_of(unsigned threads) {
+  static std::mutex mutex;
+  static auto* const arenas = new std::map<unsigned, tbb::task_arena>;
+  static tbb::global_control* allowance = nullptr;
+  const std::scoped_lock lock(mutex);
+  constexpr auto kParallelism = tbb::global_control::max_allowed_parallelism;
+  if (!arenas->contains(threads) && threads > tbb::global_control::active_value(kParallelism)) {
+    delete allowance;
+    allowance = new tbb::global_control(kParallelism, threads);
+  }
+  return arenas->try_emplace(threads, threads).first->second;
+}
+
+std::string shape_text(std::uint32_t x, std::uint32_t y, std::uint32_t z) {
+  return fmt::format("{}x{}x{}", x, y, z);
+}
+
+}  // namespace
+
+std::optional<std::string> check_shape(const Kernel& kernel, const Launch& launch) {
+  const auto& [width, height, depth] = launch.block;
+  const Dim3& grid = launch.grid;
+  const ptx::Function& function = kernel.definition();
+  if (std::min({width, height, depth}) == 0 || std::max(width, height) > kMaxBlockThreads ||
+      depth > kMaxBlockDepth || launch.block.count() > kMaxBlockThreads) {
+    return fmt::format("a block of {} threads: it must have 1 to {}, and at most {} in z",
+                       shape_text(width, height, depth), kMaxBlockThreads, kMaxBlockDepth);
+  }
+  if (std::min({grid.x, grid.y, grid.z}) == 0 || grid.x > kMaxGridWidth ||
+      std::max(grid.y, grid.z) > kMaxGridHeight) {
+    return fmt::format("a grid of {} blocks: it must have 1 to {} in x, and 1 to {} in y and z",
+                       shape_text(grid.x, grid.y, grid.z), kMaxGridWidth, kMaxGridHeight);
+  }
+  if (const auto& shape = function.required_threads;
+      shape && *shape != ptx::Extent{width, height, depth}) {
+    return fmt::format("a block of {} threads: the kernel requires {} (.reqntid)",
+                       shape_text(width, height, depth),
+                       shape_text((*shape)[0], (*shape)[1], (*shape)[2]));
+  }
+  if (const auto& shape = function.max_threads) {
+    const std::uint64_t most = Dim3{(*shape)[0], (*shape)[1], (*shape)[2]}.count();
+    if (launch.block.count() > most)
+      return fmt::format("a block of {} threads: the kernel's launch bounds allow {}",
+                         launch.block.count(), most);
+  }
+  if (launch.dynamic_shared_bytes > kMaxSharedBytes)
+    return fmt::format("{} bytes of dynamic shared memory: no GPU has so much",
+                       launch.dynamic_shared_bytes);
+  return std::nullopt;
+}
+
+LaunchResult run(const Kernel& kernel, const Launch& launch) {
+  if (const std::optional<std::string> refusal = check_shape(kernel, launch)) {
+    throw InputError(
+        {}, fmt::format("cannot launch {} with {}", demangle(kernel.definition().name), *refusal),
+        "change the launch's shape");
+  }
+  if (launch.parameters.size() < kernel.parameter_bytes)
+    throw InternalError("a launch lacks parameters");
+  if (launch.observer != nullptr && !kernel.code->observable)
+    throw InternalError("the kernel was not decoded for an observer");
+
+  static const unsigned kCores = tbb::info::default_concurrency();
+  const unsigned threads = launch.threads == 0 ? kCores : std::min(launch.threads, kMaxThreads);
+  const unsigned workers = std::min<std::uint64_t>(threads, launch.grid.count());
+  const DefaultFloatingPoint floating_point;  // the grid computes the launch's uniforms
+  Grid grid(kernel, launch, workers);
+  if (workers == 1) {
+    run_blocks(grid);
+  } else {
+    arena_of(threads).execute([&] {
+      tbb::parallel_for(
+          0U, workers,
+          [&](unsigned) {
+            const DefaultFloatingPoint own_floating_point;
+            run_blocks(grid);
+          },
+          tbb::simple_partitioner());
+    });
+  }
+  return grid.finish();
+}
+
+}  // namespace lanewise::engine

@@ -1,0 +1,408 @@
+#include "engine/run/access.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <mutex>
+
+#include "engine/run/faults.hpp"
+#include "engine/run/grid.hpp"
+#include "support/align.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+constexpr unsigned kMaxBytes = 32;
+constexpr std::uint64_t kNearbyBytes = std::uint64_t{1} << 30;
+
+using Buffer = std::array<std::byte, kMaxBytes + sizeof(std::uint64_t)>;
+
+enum class Verb : std::uint8_t { load, store, atomic };
+
+// With a fixed size, an aligned copy of up to 16 bytes is one move on the host. Scans that publish
+// a flag and a value together rely on that.
+void copy_whole(void* to, const void* from, unsigned bytes) {
+  switch (bytes) {
+    case 1: std::memcpy(to, from, 1); break;
+    case 2: std::memcpy(to, from, 2); break;
+    case 4: std::memcpy(to, from, 4); break;
+    case 8: std::memcpy(to, from, 8); break;
+    case 16: std::memcpy(to, from, 16); break;
+    default: std::memcpy(to, from, bytes);
+  }
+}
+
+// The distinct values among those added.
+class Distinct {
+ public:
+  bool add(std::uint64_t value) {
+    for (unsigned i = size_; i-- > 0;) {
+      if (values_[i] == value) return false;
+    }
+    values_[size_++] = value;
+    return true;
+  }
+  unsigned size() const { return size_; }
+
+ private:
+  PerLane<std::uint64_t> values_;
+  unsigned size_ = 0;
+};
+
+std::string describe_region(const Region& region, std::uint64_t address) {
+  const char* noun = region.kind == MemoryKind::constant   ? "constant memory"
+                     : region.kind == MemoryKind::variable ? "variable"
+                                                           : "allocation";
+  const std::string name = fmt::format("the {}-byte {} at {:#x}", region.size, noun, region.begin);
+  if (address < region.begin)
+    return fmt::format("{} bytes before {}", region.begin - address, name);
+  if (address < region.end()) return fmt::format("runs past the end of {}", name);
+  return fmt::format("{} bytes past the end of {}", address - region.end(), name);
+}
+
+// One warp-level access: finds and checks each lane's bytes.
+class Request {
+ public:
+  Request(Context& context, const Place& place, AccessSpace space, unsigned bytes, Verb verb)
+      : context_(context), place_(place), space_(space), bytes_(bytes), verb_(verb) {}
+
+  // The lanes of an instruction.
+  Request(Context& context, const Site& site, Registers registers, LaneMask mask, Verb verb)
+      : Request(context, site.place, site.access.space, site.access.bytes(), verb) {
+    const Access& access = site.access;
+    const Slot index = site.sources[Access::kIndex];
+    std::uint64_t base = registers.read(site.sources[Access::kBase], 0) + access.offset;
+    if (access.space == AccessSpace::frame) base += context.activation->local_start;
+    for (const unsigned lane : LanesOf{mask}) {
+      std::uint64_t value = registers.read(index, lane);
+      if (access.signed_index && index.width == Width::b32)
+        value = static_cast<std::int32_t>(value);
+      const std::uint64_t wanted =
+          access.partial ? registers.read(site.sources[Access::kData], lane) : bytes_;
+      if (wanted != 0)
+        add(lane, base + value * access.scale, std::min<std::uint64_t>(wanted, bytes_));
+    }
+  }
+
+  void add(unsigned lane, std::uint64_t address, unsigned bytes) {
+    AccessSpace space = space_;
+    if (space == AccessSpace::generic && address - kSharedWindow < kWindowBytes)
+      space = AccessSpace::shared;
+    if (space == AccessSpace::generic && address - kLocalWindow < kWindowBytes)
+      space = AccessSpace::local;
+    if (space >= AccessSpace::shared) address %= kWindowBytes;
+    if (space == AccessSpace::shared) {
+      if (address + bytes > context_.shared_bytes) fail_in_window(lane, address, true);
+      shared_ |= lane_bit(lane);
+    } else if (space > AccessSpace::shared) {
+      if (address + bytes > context_.activation->local_end) fail_in_window(lane, address, false);
+      local_ |= lane_bit(lane);
+    } else {
+      if (!holds(region_, address, bytes))
+        region_ = find_region(context_, address, space, verb_ != Verb::load).value_or(Region{});
+      if (!holds(region_, address, bytes)) fail_in_global(lane, address);
+      global_ |= lane_bit(lane);
+    }
+    // Compilers pack a call's arguments as they please.
+    if ((address & (bytes_ - 1)) != 0 && space_ != AccessSpace::frame) {
+      raise(context_, {FaultKind::misaligned_address, place_, lane,
+                       fmt::format("misaligned {} at address {:#x}", what(), address),
+                       fmt::format("an access of {0} bytes needs an address that is a multiple of "
+                                   "{0}; check pointer casts and offsets",
+                                   bytes_)});
+    }
+    addresses_[lane] = address;
+    sizes_[lane] = bytes;
+  }
+
+  LaneMask lanes() const { return global_ | shared_ | local_; }
+  bool is_global(unsigned lane) const { return (global_ & lane_bit(lane)) != 0; }
+  bool is_local(unsigned lane) const { return (local_ & lane_bit(lane)) != 0; }
+
+  std::byte* host_address(unsigned lane) const {
+    return is_global(lane) ? reinterpret_cast<std::byte*>(addresses_[lane])
+                           : context_.shared + addresses_[lane];
+  }
+
+  // Copies a lane's bytes from memory, or to it.
+  template <bool kStore>
+  void transfer(unsigned lane, std::byte* data) const {
+    const auto copy = [](std::byte* memory, std::byte* own, unsigned bytes) {
+      copy_whole(kStore ? memory : own, kStore ? own : memory, bytes);
+    };
+    if (!is_local(lane)) return copy(host_address(lane), data, sizes_[lane]);
+    for (unsigned done = 0; done < sizes_[lane];) {
+      const std::uint64_t at = addresses_[lane] + done;
+      const unsigned piece = std::min<unsigned>(sizes_[lane] - done, kBankBytes - at % kBankBytes);
+      copy(reinterpret_cast<std::byte*>(&context_.warp->local[at / kBankBytes][lane]) +
+               at % kBankBytes,
+           data + done, piece);
+      done += piece;
+    }
+  }
+
+  void count(SiteState& state) const {
+    const unsigned unit = std::max(bytes_, kBankBytes);
+    if (global_ != 0) {
+      Distinct sectors;
+      for (const unsigned lane : LanesOf{global_}) sectors.add(addresses_[lane] / kSectorBytes);
+      count_request(state.global, sectors.size(),
+                    divide_up(count_lanes(global_) * bytes_, kSectorBytes));
+    }
+    if (shared_ !=
+        0) {  // an aligned access covers a whole set of banks, so sets conflict as banks do
+      Distinct units;
+      PerLane<std::uint8_t> passes{};
+      for (const unsigned lane : LanesOf{shared_}) {
+        if (units.add(addresses_[lane] & -std::uint64_t{unit}))
+          ++passes[(addresses_[lane] & -unit) % kWavefrontBytes / kBankBytes];
+      }
+      count_request(state.shared, std::ranges::max(passes),
+                    divide_up(count_lanes(shared_) * bytes_, kWavefrontBytes));
+    }
+    if (local_ != 0) {  // a sector holds one word of each of eight lanes
+      constexpr unsigned kLanesInSector = kSectorBytes / kBankBytes;
+      Distinct sectors;
+      for (const unsigned lane : LanesOf{local_})
+        sectors.add(addresses_[lane] / kBankBytes * kWarpSize + lane / kLanesInSector);
+      const unsigned words = unit / kBankBytes;
+      count_request(state.local, words * sectors.size(),
+                    words * divide_up(count_lanes(local_), kLanesInSector));
+    }
+  }
+
+ private:
+  static bool holds(const Region& region, std::uint64_t address, unsigned bytes) {
+    return address - region.begin < region.size && bytes <= region.end() - address;
+  }
+
+  std::string what() const {
+    return fmt::format("{} of {} byte{}",
+                       verb_ == Verb::load    ? "load"
+                       : verb_ == Verb::store ? "store"
+                                              : "atomic access",
+                       bytes_, bytes_ == 1 ? "" : "s");
+  }
+
+  [[noreturn]] void fail_in_window(unsigned lane, std::uint64_t address, bool is_shared) const {
+    const auto offset = static_cast<std::int32_t>(address);
+    raise(context_,
+          {FaultKind::illegal_address, place_, lane,
+           is_shared ? fmt::format("out-of-bounds {} at offset {} of shared memory, of which the "
+                                   "block has {} bytes",
+                                   what(), offset, context_.shared_bytes)
+                     : fmt::format("out-of-bounds {} at offset {} of local memory, of which the "
+                                   "thread has {} bytes",
+                                   what(), offset, context_.activation->local_end),
+           is_shared
+               ? "check the index, and the bytes of dynamic shared memory that the launch asks for"
+               : "check the index against the size of the local array"});
+  }
+
+  [[noreturn]] void fail_in_global(unsigned lane, std::uint64_t address) const {
+    std::string cause = fmt::format("out-of-bounds {} at address {:#x}: ", what(), address);
+    std::string fix = "check the index against the size of the allocation";
+    const std::optional<Region> readable =
+        find_region(context_, address, AccessSpace::generic, false);
+    const std::optional<Region> nearest =
+        readable ? readable : context_.code->memory->nearest(address);
+    if (readable && verb_ != Verb::load && readable->kind == MemoryKind::constant) {
+      cause = fmt::format("{} at address {:#x}, which is read-only", what(), address);
+      fix = "a kernel cannot write __constant__ memory or its own parameters";
+    } else if (space_ == AccessSpace::constant) {
+      cause += "outside constant memory and the kernel's parameters";
+      fix = "check the index against the size of the array";
+    } else if (nearest &&
+               address + kNearbyBytes - nearest->begin < nearest->size + 2 * kNearbyBytes) {
+      cause += describe_region(*nearest, address);
+      fix += ", and that the pointer is to device memory that has not been freed";
+    } else {
+      cause += address < kNearbyBytes ? "a null pointer, or an offset from one"
+                                      : "no device allocation is near";
+      fix =
+          "pass a pointer from cudaMalloc, cudaMallocManaged or cudaMallocHost that has not been "
+          "freed";
+    }
+    raise(context_, {FaultKind::illegal_address, place_, lane, cause, fix});
+  }
+
+  Context& context_;
+  const Place& place_;
+  AccessSpace space_;
+  unsigned bytes_;
+  Verb verb_;
+  Region region_;
+  LaneMask global_ = 0;
+  LaneMask shared_ = 0;
+  LaneMask local_ = 0;
+  PerLane<std::uint64_t> addresses_;
+  PerLane<std::uint8_t> sizes_;
+};
+
+// Buffers have room to spare, so an element is read and written as 8 bytes, in ascending order.
+std::uint64_t element_of(const Buffer& buffer, unsigned index, unsigned bytes) {
+  std::uint64_t value = 0;
+  std::memcpy(&value, &buffer[index * bytes], sizeof(value));
+  return value & (~std::uint64_t{0} >> (64 - 8 * bytes));
+}
+
+Buffer pack(const Site& site, Registers registers, unsigned lane, unsigned first_source) {
+  Buffer buffer{};
+  for (unsigned i = 0; i < site.access.elements; ++i) {
+    const std::uint64_t value = registers.read(site.sources[first_source + i], lane);
+    std::memcpy(&buffer[i * site.access.element_bytes], &value, sizeof(value));
+  }
+  return buffer;
+}
+
+void unpack(const Site& site, Registers registers, unsigned lane, const Buffer& buffer) {
+  for (unsigned i = 0; i < site.access.elements; ++i)
+    registers.write(site.results[i], lane, element_of(buffer, i, site.access.element_bytes));
+}
+
+// Lanes in a row that share an address take their turns within one exchange on the host.
+template <typename T>
+bool update(const Request& request, const Site& site, Registers registers, unsigned element,
+            PerLane<std::uint64_t>& results) {
+  const Slot b = site.sources[Access::kData + element];
+  const Slot c = site.sources.back();
+  bool changed = false;
+  for (LaneMask left = request.lanes(); left != 0;) {
+    const unsigned first = first_lane(left);
+    std::byte* const address = request.host_address(first);
+    LaneMask group = 0;
+    for (; left != 0 && request.host_address(first_lane(left)) == address; left &= left - 1)
+      group |= lane_bit(first_lane(left));
+    const bool is_global = request.is_global(first);
+    const AtomicFunction function = is_global ? site.access.atomic : site.access.shared_atomic;
+    const std::atomic_ref<T> memory(reinterpret_cast<T*>(address)[element]);
+    T old = memory.load();
+    T value;
+    do {
+      value = old;
+      for (const unsigned lane : LanesOf{group}) {
+        results[lane] = value;
+        value = function(value, registers.read(b, lane), registers.read(c, lane));
+      }
+    } while (is_global && value != old && !memory.compare_exchange_weak(old, value));
+    if (!is_global) memory.store(value, std::memory_order_relaxed);
+    changed |= value != old;
+  }
+  return changed;
+}
+
+bool exchange_128(const Request& request, const Site& site, Registers registers) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  const bool compares = site.sources.size() > Access::kData + 2;
+  bool changed = false;
+  for (const unsigned lane : LanesOf{request.lanes()}) {
+    Buffer old{};
+    request.transfer<false>(lane, old.data());
+    Buffer value = pack(site, registers, lane, site.sources.size() - 2);
+    if (value != old && (!compares || old == pack(site, registers, lane, Access::kData))) {
+      request.transfer<true>(lane, value.data());
+      changed = true;
+    }
+    unpack(site, registers, lane, old);
+  }
+  return changed;
+}
+
+// The work is kept out of the handlers, whose calls of the next can then be jumps.
+[[gnu::noinline]] void run_load(const Op* op, Registers registers, LaneMask mask,
+                                Context& context) {
+  const Site& site = context.site_of(op);
+  const Request request(context, site, registers, mask, Verb::load);
+  if (site.access.tally != ptx::kNone) request.count(context.sites[op->sources[kSiteSource]]);
+  for (const unsigned lane : LanesOf{mask}) {
+    Buffer buffer{};
+    if ((request.lanes() & lane_bit(lane)) != 0) request.transfer<false>(lane, buffer.data());
+    unpack(site, registers, lane, buffer);
+  }
+}
+
+[[gnu::noinline]] void run_store(const Op* op, Registers registers, LaneMask mask,
+                                 Context& context) {
+  const Site& site = context.site_of(op);
+  const Request request(context, site, registers, mask, Verb::store);
+  if (site.access.tally != ptx::kNone) request.count(context.sites[op->sources[kSiteSource]]);
+  for (const unsigned lane : LanesOf{mask})
+    request.transfer<true>(lane, pack(site, registers, lane, Access::kData).data());
+}
+
+[[gnu::noinline]] void run_atomic(const Op* op, Registers registers, LaneMask mask,
+                                  Context& context) {
+  const Site& site = context.site_of(op);
+  const Request request(context, site, registers, mask, Verb::atomic);
+  for (const unsigned lane : LanesOf{mask}) {
+    if (!request.is_local(lane)) continue;
+    raise(context,
+          {FaultKind::illegal_address, site.place, lane, "an atomic operation on local memory",
+           "atomics need global or shared memory; a thread's own variable needs none"});
+  }
+  request.count(context.sites[op->sources[kSiteSource]]);
+  if (site.access.atomic == nullptr) {
+    context.changes += exchange_128(request, site, registers) ? 1 : 0;
+    return;
+  }
+  // A result may share its slot with a source of another element, so all are written at the end.
+  const unsigned bytes = site.access.element_bytes;
+  std::array<PerLane<std::uint64_t>, kMaxBytes / 2> results;
+  for (unsigned i = 0; i < site.access.elements; ++i) {
+    const auto run = bytes == 2   ? update<std::uint16_t>
+                     : bytes == 4 ? update<std::uint32_t>
+                                  : update<std::uint64_t>;
+    context.changes += run(request, site, registers, i, results[i]) ? 1 : 0;
+  }
+  for (unsigned i = 0; i < site.access.elements; ++i) {
+    for (const unsigned lane : LanesOf{mask})
+      registers.write(site.results[i], lane, results[i][lane]);
+  }
+}
+
+}  // namespace
+
+void load_by_lane(LANEWISE_HANDLER_PARAMETERS) {
+  run_load(op, {frame, uniforms}, mask, *context);
+  LANEWISE_NEXT;
+}
+
+void store_by_lane(LANEWISE_HANDLER_PARAMETERS) {
+  run_store(op, {frame, uniforms}, mask, *context);
+  LANEWISE_NEXT;
+}
+
+void atomic_by_lane(LANEWISE_HANDLER_PARAMETERS) {
+  run_atomic(op, {frame, uniforms}, mask, *context);
+  LANEWISE_NEXT;
+}
+
+std::optional<Region> find_region(Context& context, std::uint64_t address, AccessSpace space,
+                                  bool is_write) {
+  const auto recent = std::ranges::find_if(context.recent_regions, [&](const Region& region) {
+    return address - region.begin < region.size;
+  });
+  const bool is_recent = recent != context.recent_regions.end();
+  const std::optional<Region> region = is_recent ? *recent : context.grid->find_region(address);
+  if (!region) return std::nullopt;
+  if (!is_recent && region->kind != MemoryKind::heap) {
+    context.recent_regions[context.oldest_region++ % context.recent_regions.size()] = *region;
+  }
+  const bool is_allowed =
+      region->kind == MemoryKind::constant ? !is_write : space != AccessSpace::constant;
+  return is_allowed ? region : std::nullopt;
+}
+
+std::uint64_t read_generic(Context& context, const Place& place, unsigned lane,
+                           std::uint64_t address, unsigned bytes) {
+  Request request(context, place, AccessSpace::generic, bytes, Verb::load);
+  request.add(lane, address, bytes);
+  Buffer buffer{};
+  request.transfer<false>(lane, buffer.data());
+  return element_of(buffer, 0, bytes);
+}
+
+}  // namespace lanewise::engine

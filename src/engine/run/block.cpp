@@ -1,0 +1,139 @@
+#include "engine/run/block.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "engine/run/grid.hpp"
+#include "support/align.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+constexpr unsigned kRoundsAtATime = 64;
+
+}  // namespace
+
+Block::Block(Context& context, Activations& activations)
+    : context_(context),
+      uniforms_(context.grid->uniforms()),
+      shared_(divide_up(context.shared_bytes, sizeof(CacheLine))) {
+  const unsigned threads = context.grid->launch().block.count();
+  warps_.reserve(divide_up(threads, kWarpSize));
+  for (unsigned first = 0; first < threads; first += kWarpSize) {
+    warps_.emplace_back(context, activations, warps_.size(), first_lanes(threads - first));
+  }
+}
+
+void Block::start(std::uint64_t index) {
+  const Launch& launch = context_.grid->launch();
+  const Dim3 at = coordinates(index, launch.grid);
+  index_ = index;
+  uniforms_[kBlockIndex] = at.x;
+  uniforms_[kBlockIndex + 1] = at.y;
+  uniforms_[kBlockIndex + 2] = at.z;
+  uniforms_[kMultiprocessor] = static_cast<std::uint32_t>(index) % uniforms_[kMultiprocessors];
+  run_steps(context_.code->uniforms.block_steps, uniforms_);
+  // What the last block left there would depend on the host's threads.
+  std::ranges::fill(shared_, CacheLine{});
+  for (Warp& warp : warps_) warp.restart();
+  for (const unsigned id : LanesOf{std::exchange(barriers_in_use_, 0)}) barriers_[id] = {};
+  runnable_ = live_ = first_lanes(warps_.size());
+}
+
+void Block::select() {
+  context_.block = index_;
+  context_.uniforms = uniforms_.data();
+  context_.shared = reinterpret_cast<std::byte*>(shared_.data());
+}
+
+Block::Status Block::run() {
+  select();
+  for (unsigned round = 0; round < kRoundsAtATime; ++round) {
+    bool paused = false;
+    bool spun = false;
+    for (const unsigned warp : LanesOf{runnable_}) {
+      switch (warps_[warp].run()) {
+        case Warp::Status::finished:
+          live_ &= ~lane_bit(warp);
+          runnable_ &= ~lane_bit(warp);
+          for (const unsigned id : LanesOf{barriers_in_use_}) release_if_complete(id);
+          break;
+        case Warp::Status::at_barrier: arrive(warp); break;
+        case Warp::Status::paused: paused = true; break;
+        case Warp::Status::spinning: spun = true; break;
+      }
+    }
+    if (live_ == 0) return Status::finished;
+    if (runnable_ == 0) report_deadlock();
+    if (paused || spun) return paused ? Status::running : Status::spinning;
+  }
+  return Status::running;
+}
+
+void Block::arrive(unsigned warp) {
+  const Warp::Arrival arrival = warps_[warp].arrival();
+  Barrier& barrier = barriers_[arrival.barrier];
+  barriers_in_use_ |= 1U << arrival.barrier;
+  barrier.arrived |= lane_bit(warp);
+  barrier.arrivals += 1;
+  barrier.expected_threads = arrival.expected_threads;
+  barrier.threads += arrival.threads;
+  barrier.votes += arrival.votes;
+  if (arrival.waits) {
+    barrier.waiting |= lane_bit(warp);
+    runnable_ &= ~lane_bit(warp);
+  } else {
+    warps_[warp].leave_barrier(0, 0);
+  }
+  release_if_complete(arrival.barrier);
+}
+
+// A barrier that waits only for threads that have exited is complete.
+void Block::release_if_complete(unsigned id) {
+  Barrier& barrier = barriers_[id];
+  const bool all_are_there = (live_ & ~barrier.arrived) == 0;
+  const unsigned absent = all_are_there ? warps_.size() - count_lanes(barrier.arrived) : 0;
+  if (barrier.expected_threads == 0
+          ? !all_are_there
+          : (barrier.arrivals + absent) * kWarpSize < barrier.expected_threads)
+    return;
+  for (const unsigned warp : LanesOf{barrier.waiting})
+    warps_[warp].leave_barrier(barrier.threads, barrier.votes);
+  runnable_ |= barrier.waiting;
+  barrier = {};
+  barriers_in_use_ &= ~(1U << id);
+}
+
+void Block::report_deadlock() {
+  std::string cause = "deadlock: every warp of the block waits at a barrier that cannot complete";
+  for (const unsigned id : LanesOf{barriers_in_use_}) {
+    const Barrier& barrier = barriers_[id];
+    if (barrier.waiting == 0) continue;
+    const Place place =
+        warps_[first_lane(barrier.waiting)].problem_here(FaultKind::deadlock, {}, {}).place;
+    const unsigned expected =
+        barrier.expected_threads != 0 ? barrier.expected_threads : count_lanes(live_) * kWarpSize;
+    cause += fmt::format("\n  {}: at barrier {} ({}), with {} of {} threads",
+                         describe_lanes(barrier.waiting, "warp"), id,
+                         line_of(*context_.code, place), barrier.arrivals * kWarpSize, expected);
+  }
+  throw FaultException{
+      fault_here(FaultKind::deadlock, cause,
+                 "all the threads that a barrier counts must reach that same barrier")};
+}
+
+Fault Block::fault_here(FaultKind kind, std::string cause, std::string fix) {
+  select();
+  Warp& warp = warps_[first_lane(runnable_ != 0 ? runnable_ : live_)];
+  return describe(context_, warp.problem_here(kind, std::move(cause), std::move(fix)));
+}
+
+std::uint64_t Block::fingerprint() const {
+  std::uint64_t hash = mix(runnable_, shared_);
+  for (const unsigned warp : LanesOf{live_})
+    hash = mix(hash, std::array{warps_[warp].fingerprint()});
+  return hash;
+}
+
+}  // namespace lanewise::engine

@@ -1,0 +1,59 @@
+// A thread block: its warps, its shared memory and its barriers. One object runs many blocks in
+// turn.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "engine/run/warp.hpp"
+
+namespace lanewise::engine {
+
+class Block {
+ public:
+  enum class Status : std::uint8_t { finished, running, spinning };
+
+  Block(Context& context, Activations& activations);
+
+  void start(std::uint64_t index);
+
+  // Runs the warps in turn for a short while.
+  Status run();
+
+  // A fault at the place where one of the warps stands: one that can run, if there is any.
+  Fault fault_here(FaultKind kind, std::string cause, std::string fix);
+
+  std::uint64_t index() const { return index_; }
+  std::uint64_t fingerprint() const;
+
+ private:
+  using WarpSet = LaneMask;  // a block has 32 warps at most
+
+  // Warps arrive whole, as on a GPU: each counts as 32 threads, however many of them have exited.
+  struct Barrier {
+    WarpSet arrived = 0;
+    WarpSet waiting = 0;
+    std::uint32_t arrivals = 0;
+    std::uint32_t expected_threads = 0;
+    unsigned threads = 0;
+    unsigned votes = 0;
+  };
+
+  void select();
+  void arrive(unsigned warp);
+  void release_if_complete(unsigned id);
+  [[noreturn]] void report_deadlock();
+
+  Context& context_;
+  std::vector<Warp> warps_;
+  std::vector<std::uint64_t> uniforms_;
+  std::vector<CacheLine> shared_;
+  std::array<Barrier, kBarriers> barriers_{};
+  std::uint32_t barriers_in_use_ = 0;  // a bit for each
+  std::uint64_t index_ = 0;
+  WarpSet live_ = 0;
+  WarpSet runnable_ = 0;
+};
+
+}  // namespace lanewise::engine

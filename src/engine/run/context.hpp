@@ -1,0 +1,133 @@
+// What a handler can reach beside its registers. Each host thread of a launch has one Context.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "engine/code.hpp"
+#include "engine/launch.hpp"
+#include "engine/run/lanes.hpp"
+
+namespace lanewise::engine {
+
+class Grid;
+
+inline constexpr unsigned kSectorBytes = 32;
+inline constexpr unsigned kBankBytes = 4;
+inline constexpr unsigned kWavefrontBytes = 32 * kBankBytes;
+
+struct alignas(64) CacheLine {
+  std::array<std::byte, 64> bytes;
+};
+
+// Where a warp's addresses lie relative to each other, as an index register last had them. Warps
+// mostly repeat the pattern at another origin, and then one comparison stands for working out
+// bounds, alignment, sectors, bank conflicts and how to move the data.
+struct alignas(64) Pattern {
+  // Lanes come in groups of kGroup, so that a group fills whole vectors on every target.
+  static constexpr unsigned kGroup = 8;
+  static constexpr std::uint64_t kUnbounded = std::uint64_t{1} << 62;
+  enum class Shape : std::uint8_t {
+    rows,     // all lanes are active, and each group's data lie side by side
+    repeats,  // the lanes of a group have one address
+    other,
+  };
+
+  std::uint64_t origin = 0;  // the lowest index, scaled
+  std::uint64_t span =
+      0;              // from the lowest address to the highest; kUnbounded if too far or misaligned
+  LaneMask mask = 0;  // none if there is nothing to compare with
+  std::uint32_t first_above_lowest = 0;  // the first active lane's index, less the lowest
+  std::uint32_t highest_lowest = 0;      // above this, an index of 32 bits would wrap round
+  Shape shape = Shape::repeats;
+  std::uint8_t ideal_sectors = 1;
+  std::uint8_t ideal_wavefronts = 1;
+  // By the lowest address within its word or sector; 0 until someone needs it.
+  std::array<std::uint8_t, kBankBytes> wavefronts{};
+  alignas(32) std::array<std::uint8_t, kSectorBytes> sectors{};
+  alignas(32) PerLane<std::uint32_t> offsets{};  // inactive lanes repeat an active one's
+  alignas(32) PerLane<std::uint32_t> key_32{};   // each index, less the first active lane's
+  alignas(32) PerLane<std::uint64_t> key_64{};
+};
+
+struct SiteState {
+  // The region that the site last accessed.
+  std::uint64_t begin = 0;
+  std::uint64_t size = 0;
+  Traffic global;
+  Traffic shared;
+  Traffic local;
+};
+
+inline void count_request(Traffic& traffic, unsigned passes, unsigned ideal) {
+  ++traffic.requests;
+  traffic.passes += passes;
+  traffic.ideal_passes += passes < ideal ? passes : ideal;
+}
+
+struct alignas(64) LaneIds {
+  std::array<PerLane<std::uint32_t>, kLaneIds> values;
+};
+
+// One call of a function by some lanes of a warp. Lanes that call separately have separate frames.
+struct Activation {
+  std::byte* frame = nullptr;
+  std::uint32_t routine = 0;
+  LaneMask lanes = 0;  // those that have not returned or exited
+  Activation* caller = nullptr;
+  const Segment* call = nullptr;  // the caller's segment
+  std::uint32_t local_start = 0;  // of its frame in local memory
+  std::uint32_t local_end = 0;
+  std::uint32_t stack_used = 0;  // as a GPU would count it, at the least
+  std::vector<CacheLine> storage;
+};
+
+// Word w of lane i of a warp's local memory is at [w][i], as on a GPU, so lanes at one offset
+// access one row.
+struct alignas(64) LocalRow : PerLane<std::uint32_t> {};
+
+// The part of a warp that handlers use.
+struct WarpState {
+  // What a read that may be polling returned last, and how many times in a row.
+  struct Poll {
+    std::uint64_t hash = 0;
+    std::uint32_t repeats = 0;
+  };
+
+  std::uint32_t index = 0;  // in its block
+  std::uint64_t clock = 0;
+  std::array<Poll, 8> polls{};
+  std::vector<LocalRow> local;
+};
+
+// What a group of lanes has been seen waiting for.
+enum class Spin : std::uint8_t { none, on_load, on_atomic };
+
+struct Context {
+  Pattern* patterns = nullptr;
+  SiteState* sites = nullptr;
+  std::byte* shared = nullptr;
+  std::uint64_t shared_bytes = 0;
+  const LaneIds* lane_ids = nullptr;
+  std::uint64_t* tallies = nullptr;
+  const std::uint64_t* uniforms = nullptr;
+  const Code* code = nullptr;
+  WarpState* warp = nullptr;
+  Activation* activation = nullptr;
+  std::int32_t budget = 0;  // segments until the warp lets others run
+  Spin spin = Spin::none;
+  LaneMask outer_mask = 0;  // while a guard narrows it
+
+  Grid* grid = nullptr;
+  std::uint64_t block = 0;    // x varies fastest
+  std::uint64_t changes = 0;  // atomics that changed memory
+  std::array<Region, 8> recent_regions{};
+  unsigned oldest_region = 0;
+
+  const Site& site_of(const Op* op) const { return code->sites[op->sources[kSiteSource]]; }
+  Dim3 block_index() const;
+};
+
+}  // namespace lanewise::engine

@@ -1,0 +1,121 @@
+// What the host threads of one launch share. Every member function is thread-safe.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/run/context.hpp"
+#include "engine/run/standstill.hpp"
+
+namespace lanewise::engine {
+
+// The position of the index-th element of a shape, x varying fastest.
+inline Dim3 coordinates(std::uint64_t index, const Dim3& shape) {
+  if (index < shape.x) return {static_cast<std::uint32_t>(index), 0, 0};
+  const auto row = static_cast<std::uint32_t>(index / shape.x);
+  return {static_cast<std::uint32_t>(index % shape.x), row % shape.y, row / shape.y};
+}
+
+inline void run_steps(const std::vector<UniformProgram::Step>& steps,
+                      std::vector<std::uint64_t>& table) {
+  for (const auto& [function, result, from] : steps)
+    table[result] = function(table[from[0]], table[from[1]], table[from[2]], table[from[3]]);
+}
+
+// Folds the bytes of a contiguous range into a hash.
+template <typename Range>
+std::uint64_t mix(std::uint64_t hash, const Range& range) {
+  const std::string_view bytes(reinterpret_cast<const char*>(range.data()),
+                               range.size() * sizeof(range[0]));
+  return hash * 0x9E3779B97F4A7C15 + std::hash<std::string_view>{}(bytes);
+}
+
+class Grid {
+ public:
+  // Blocks `next` to `end`.
+  struct Batch {
+    std::uint64_t next = 0;
+    std::uint64_t end = 0;
+  };
+
+  Grid(const Kernel& kernel, const Launch& launch, unsigned threads);
+
+  const Kernel& kernel() const { return kernel_; }
+  const Launch& launch() const { return launch_; }
+  const std::vector<std::uint64_t>& uniforms() const { return uniforms_; }
+  const LaneIds* lane_ids(unsigned warp) const { return &lane_ids_[warp]; }
+  Standstill& standstill() { return standstill_; }
+
+  // The device's regions, and the launch's own: its parameters and its grid barrier.
+  std::optional<Region> find_region(std::uint64_t address) const;
+
+  // Blocks are handed out in order, so a block that waits for an earlier one waits for one that a
+  // host thread has. The batch is empty if there are no more.
+  Batch claim(bool just_one);
+  bool has_unclaimed_blocks() const {
+    return next_block_.load(std::memory_order_relaxed) < blocks_;
+  }
+
+  // Room for one more block that waits beside the others, and its return.
+  bool admit_resident();
+  void retire_resident() { --residents_; }
+
+  // Notes finished blocks and reports progress. Returns false once the time is up.
+  bool tick(std::uint64_t finished_blocks);
+
+  // Of several faults, the one in the lowest block is kept.
+  void fail(std::uint64_t block, Fault fault);
+  void abandon() { failed_block_ = 0; }
+  std::uint64_t failed_block() const { return failed_block_.load(std::memory_order_relaxed); }
+  bool has_failed() const { return failed_block() != kNoBlock; }
+
+  bool claim_warning(const Place& place);
+  void add_warning(Fault warning);
+  void print(std::uint64_t block, std::string_view text);
+  void add_counts(std::span<const std::uint64_t> tallies);
+
+  // Prints what is left to print.
+  LaunchResult finish();
+
+ private:
+  static constexpr std::uint64_t kNoBlock = ~std::uint64_t{0};
+
+  void fill_uniforms();
+  void fill_lane_ids();
+  void flush_output();
+
+  const Kernel& kernel_;
+  const Launch& launch_;
+  std::uint64_t blocks_;
+  std::uint64_t batch_blocks_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::vector<CacheLine> parameters_;
+  std::vector<std::uint64_t> uniforms_;
+  std::unique_ptr<LaneIds[]> lane_ids_;
+  std::atomic<std::uint64_t> failed_block_ = kNoBlock;
+
+  alignas(64) std::atomic<std::uint64_t> next_block_ = 0;
+  std::atomic<std::uint64_t> finished_blocks_ = 0;
+  std::atomic<std::uint64_t> residents_ = 0;
+  std::atomic<double> next_progress_;  // seconds
+  alignas(64) std::array<std::uint32_t, 2> workspace_{sizeof(workspace_),
+                                                      0};  // its size, and the barrier
+  Standstill standstill_;
+
+  std::mutex mutex_;
+  LaunchResult result_;
+  std::set<std::array<std::uint32_t, 3>> warned_;
+  std::map<std::uint64_t, std::string> output_;  // by block
+  std::size_t output_bytes_ = 0;
+};
+
+}  // namespace lanewise::engine

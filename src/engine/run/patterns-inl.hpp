@@ -1,0 +1,233 @@
+// Recognising and analysing the patterns of a warp's addresses. Included once for each target.
+#if defined(LANEWISE_ENGINE_RUN_PATTERNS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef LANEWISE_ENGINE_RUN_PATTERNS_INL
+#undef LANEWISE_ENGINE_RUN_PATTERNS_INL
+#else
+#define LANEWISE_ENGINE_RUN_PATTERNS_INL
+#endif
+
+#include <algorithm>
+#include <bit>
+
+#include "engine/arithmetic/lanes-inl.hpp"
+#include "engine/run/context.hpp"
+#include "engine/run/vector_access.hpp"
+#include "support/align.hpp"
+
+#if LANEWISE_HAS_VECTORS
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::engine::HWY_NAMESPACE {
+
+// for (each vector of V in a warp), with `lane` its first lane and `part` its number.
+#define LANEWISE_EACH_PART(V)                                                              \
+  _Pragma("GCC unroll 16") for (unsigned part = 0, lane = 0; part < kWarpSize / kLanes<V>; \
+                                ++part, lane += kLanes<V>)
+
+inline constexpr u32 kSignBit = 1U << 31;
+
+template <class V>
+HWY_INLINE bool is_zero(V vector) {
+  return hn::AllTrue(hn::DFromV<V>(), vector == hn::Zero(hn::DFromV<V>()));
+}
+
+// The lanes whose value some earlier lane has too. No value is all ones.
+HWY_INLINE LaneMask repeated_lanes(const Parts<U32>& values) {
+  constexpr unsigned kStep = kLanes<U32>;
+  alignas(64) u32 row[kStep + kWarpSize];
+  hn::Store(splat<U32>(~0U), Tag<u32>(), row);
+  LANEWISE_EACH_PART(U32) hn::Store(values[part], Tag<u32>(), row + kStep + lane);
+  Parts<U32> repeats;
+  repeats.fill(splat<U32>(0));
+  // Each window of the row is compared with all the vectors that start after it.
+#pragma GCC unroll 32
+  for (unsigned start = 1; start < kWarpSize; ++start) {
+    const U32 window = hn::LoadU(Tag<u32>(), row + start);
+    LANEWISE_EACH_PART(U32) {
+      if (start < kStep + lane)
+        repeats[part] = hn::Or(repeats[part], ones_where<U32>(values[part] == window));
+    }
+  }
+  LaneMask lanes = 0;
+  LANEWISE_EACH_PART(U32) lanes |= lanes_where<u32>(hn::MaskFromVec(repeats[part]), lane);
+  return lanes;
+}
+
+// Which unit of 2^shift bytes each lane's address is in, if the lowest is `start` bytes into one.
+HWY_INLINE Parts<U32> units_of(const Pattern& pattern, unsigned start, int shift) {
+  Parts<U32> units;
+  LANEWISE_EACH_PART(U32)
+  units[part] =
+      hn::ShiftRightSame(hn::Load(Tag<u32>(), &pattern.offsets[lane]) + splat<U32>(start), shift);
+  return units;
+}
+
+HWY_NOINLINE static unsigned count_sectors(const Pattern& pattern, unsigned start) {
+  if (pattern.span + start < 2 * kSectorBytes) return pattern.span + start < kSectorBytes ? 1 : 2;
+  return kWarpSize -
+         hwy::PopCount(repeated_lanes(units_of(pattern, start, std::countr_zero(kSectorBytes))));
+}
+
+HWY_NOINLINE static unsigned count_wavefronts(const Pattern& pattern, unsigned start,
+                                              unsigned bytes) {
+  if (pattern.span + start + bytes <= kWavefrontBytes) return 1;
+  const int shift = std::countr_zero(std::max(bytes, kBankBytes));
+  const Parts<U32> units = units_of(pattern, start, shift);
+  alignas(64) PerLane<u32> banks;
+  LANEWISE_EACH_PART(U32)
+  hn::Store(hn::And(units[part], splat<U32>((kWavefrontBytes >> shift) - 1)), Tag<u32>(),
+            &banks[lane]);
+  PerLane<u8> passes{};
+  u8 most = 0;
+  for (const unsigned lane : LanesOf{~repeated_lanes(units)})
+    most = std::max(most, ++passes[banks[lane]]);
+  return most;
+}
+
+HWY_INLINE Pattern::Shape shape_of(const Pattern& pattern, unsigned bytes) {
+  constexpr unsigned kGroup = Pattern::kGroup;
+  const u32 step = pattern.offsets[kGroup - 1] - pattern.offsets[0];
+  const bool may_be_rows = pattern.mask == kAllLanes && step == (kGroup - 1) * bytes;
+  if (!may_be_rows && step != 0) return Pattern::Shape::other;
+  U32 difference = splat<U32>(0);
+  LANEWISE_EACH_PART(U32) {
+    const U32 within = hn::Iota(Tag<u32>(), lane % kGroup) * splat<U32>(may_be_rows ? bytes : 0);
+    const U32 expected = splat<U32>(pattern.offsets[lane - lane % kGroup]) + within;
+    difference =
+        hn::Or(difference, hn::Xor(expected, hn::Load(Tag<u32>(), &pattern.offsets[lane])));
+  }
+  return !is_zero(difference) ? Pattern::Shape::other
+         : may_be_rows        ? Pattern::Shape::rows
+                              : Pattern::Shape::repeats;
+}
+
+HWY_INLINE void give_up(Pattern& pattern) {
+  pattern.mask = 0;
+  pattern.span = Pattern::kUnbounded;
+}
+
+// Analyses unsigned indices, of which the inactive lanes hold `first`. Returns the lowest.
+HWY_INLINE u32 learn(Pattern& pattern, const Parts<U32>& indices, u32 first, LaneMask mask,
+                     const Op* op) {
+  const u32 scale = op->sources[kScaleSource];
+  const u32 bytes = op->sources[kBytesSource];
+  U32 low = indices[0];
+  U32 high = indices[0];
+  LANEWISE_EACH_PART(U32) {
+    low = hn::Min(low, indices[part]);
+    high = hn::Max(high, indices[part]);
+  }
+  low = hn::MinOfLanes(Tag<u32>(), low);
+  const u32 lowest = hn::GetLane(low);
+  const u32 range = hn::GetLane(hn::MaxOfLanes(Tag<u32>(), high)) - lowest;
+  pattern.mask = mask;
+  pattern.span = u64{range} * scale;
+  pattern.first_above_lowest = first - lowest;
+  pattern.highest_lowest = ~range;
+  U32 bits = splat<U32>(0);
+  LANEWISE_EACH_PART(U32) {
+    const U32 offsets = (indices[part] - low) * splat<U32>(scale);
+    hn::Store(offsets, Tag<u32>(), &pattern.offsets[lane]);
+    bits = hn::Or(bits, offsets);
+  }
+  const bool is_aligned = is_zero(hn::And(bits, splat<U32>(bytes - 1)));
+  pattern.shape = shape_of(pattern, bytes);
+  pattern.ideal_sectors = divide_up<unsigned>(hwy::PopCount(mask) * bytes, kSectorBytes);
+  pattern.ideal_wavefronts = divide_up<unsigned>(hwy::PopCount(mask) * bytes, kWavefrontBytes);
+  pattern.sectors = {};
+  pattern.wavefronts = {};
+  if (pattern.span >= kSignBit || !is_aligned) give_up(pattern);  // gathers take signed offsets
+  return lowest;
+}
+
+// Flipping the sign bit orders signed indices as unsigned ones.
+template <bool kSigned>
+HWY_INLINE u64 origin_32(u32 lowest, const Op* op) {
+  return (kSigned ? u64{lowest} - kSignBit : lowest) * op->sources[kScaleSource];
+}
+
+template <bool kSigned>
+HWY_NOINLINE void learn_32(LANEWISE_HANDLER_PARAMETERS) {
+  constexpr u32 kFlip = kSigned ? kSignBit : 0;
+  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  const std::byte* slot = frame + op->sources[kIndexSource];
+  const u32 first = reinterpret_cast<const u32*>(slot)[first_lane(mask)];
+  Parts<U32> indices;
+  LANEWISE_EACH_PART(U32) {
+    const U32 index = blend(mask, lane, load_lanes<U32>(slot, lane), splat<U32>(first));
+    hn::Store(index - splat<U32>(first), Tag<u32>(), &pattern.key_32[lane]);
+    indices[part] = hn::Xor(index, splat<U32>(kFlip));
+  }
+  pattern.origin = origin_32<kSigned>(learn(pattern, indices, first ^ kFlip, mask, op), op);
+  LANEWISE_NEXT;
+}
+
+HWY_NOINLINE static void learn_64(LANEWISE_HANDLER_PARAMETERS) {
+  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  const std::byte* slot = frame + op->sources[kIndexSource];
+  const u64 first = reinterpret_cast<const u64*>(slot)[first_lane(mask)];
+  // Indices within 2^31 of the first fit in 32 bits.
+  U64 too_far = splat<U64>(0);
+  const auto near_first = [&](unsigned lane) HWY_ATTR {
+    const U64 key =
+        blend(mask, lane, load_lanes<U64>(slot, lane) - splat<U64>(first), splat<U64>(0));
+    hn::Store(key, Tag<u64>(), &pattern.key_64[lane]);
+    too_far = hn::Or(too_far, key + splat<U64>(kSignBit));
+    return key + splat<U64>(kSignBit);
+  };
+  Parts<U32> indices;
+  LANEWISE_EACH_PART(U32)
+  indices[part] = low_words(near_first(lane), near_first(lane + kLanes<U64>));
+  learn(pattern, indices, kSignBit, mask, op);
+  pattern.origin = (first - pattern.first_above_lowest) * op->sources[kScaleSource];
+  if (!is_zero(hn::ShiftRight<32>(too_far))) give_up(pattern);
+  LANEWISE_NEXT;
+}
+
+// Whether the active lanes' indices lie around the first as the key says.
+template <class V>
+HWY_INLINE bool matches(const std::byte* slot, LaneOf<V> first, const LaneOf<V>* key,
+                        LaneMask mask) {
+  const auto differs = [&](unsigned lane) HWY_ATTR {
+    return hn::Xor(load_lanes<V>(slot, lane) - splat<V>(first),
+                   hn::Load(hn::DFromV<V>(), key + lane));
+  };
+  V difference = splat<V>(0);
+  if (HWY_LIKELY(mask == kAllLanes)) {
+    LANEWISE_EACH_PART(V) difference = hn::Or(difference, differs(lane));
+  } else {
+    LANEWISE_EACH_PART(V)
+    difference = hn::Or(difference, blend(mask, lane, differs(lane), splat<V>(0)));
+  }
+  return is_zero(difference);
+}
+
+template <bool kSigned>
+void probe_32(LANEWISE_HANDLER_PARAMETERS) {
+  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  const std::byte* slot = frame + op->sources[kIndexSource];
+  const u32 first = reinterpret_cast<const u32*>(slot)[first_lane(mask)];
+  const u32 lowest = (first ^ (kSigned ? kSignBit : 0)) - pattern.first_above_lowest;
+  if (HWY_UNLIKELY(mask != pattern.mask || lowest > pattern.highest_lowest ||
+                   !matches<U32>(slot, first, pattern.key_32.data(), mask))) {
+    return learn_32<kSigned>(op, frame, mask, uniforms, context);
+  }
+  pattern.origin = origin_32<kSigned>(lowest, op);
+  LANEWISE_NEXT;
+}
+
+static void probe_64(LANEWISE_HANDLER_PARAMETERS) {
+  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  const std::byte* slot = frame + op->sources[kIndexSource];
+  const u64 first = reinterpret_cast<const u64*>(slot)[first_lane(mask)];
+  if (HWY_UNLIKELY(mask != pattern.mask ||
+                   !matches<U64>(slot, first, pattern.key_64.data(), mask))) {
+    return learn_64(op, frame, mask, uniforms, context);
+  }
+  pattern.origin = (first - pattern.first_above_lowest) * op->sources[kScaleSource];
+  LANEWISE_NEXT;
+}
+
+}  // namespace lanewise::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif  // LANEWISE_HAS_VECTORS
+#endif  // the guard for each target

@@ -1,0 +1,48 @@
+// Calls: their frames of registers, and their room in local memory.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "engine/run/context.hpp"
+
+namespace lanewise::engine {
+
+// One host thread's activations. The last one given back is the next one taken, so warps that run
+// to their end one after another use one frame, which stays in the cache.
+class Activations {
+ public:
+  explicit Activations(const Code& code) : code_(code), free_(code.routines.size()) {}
+
+  Activation& take(std::uint32_t routine, LaneMask lanes) {
+    std::vector<Activation*>& free = free_[routine];
+    if (free.empty()) add(routine);
+    Activation& activation = *free.back();
+    free.pop_back();
+    activation.lanes = lanes;
+    for (const Slot slot : code_.routines[routine].unwritten)
+      std::memset(activation.frame + slot.offset, 0, frame_bytes_of(slot.width));
+    return activation;
+  }
+
+  void give_back(Activation& activation) { free_[activation.routine].push_back(&activation); }
+
+ private:
+  void add(std::uint32_t routine);
+
+  const Code& code_;
+  std::deque<Activation> all_;
+  std::vector<std::vector<Activation*>> free_;
+};
+
+// Lets an activation of the context's warp use local memory up to `local_end`. Faults if the
+// thread's stack overflows.
+void extend_stack(Context& context, Activation& activation, std::uint64_t local_end,
+                  std::uint64_t stack_used, const Place& place, unsigned lane);
+
+// Copies arguments or results between two frames of the context's warp.
+void copy_between_frames(Context& context, LaneMask lanes, const Activation& from,
+                         const std::vector<FrameRange>& sources, const Activation& to,
+                         const std::vector<FrameRange>& targets);
+
+}  // namespace lanewise::engine

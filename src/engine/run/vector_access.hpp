@@ -1,0 +1,41 @@
+// Loads and stores as vector code.
+//
+// A *probe* brings a Pattern up to date with an index register. The accesses through that index
+// then need a few scalar operations to check and count, and move their data in the way that the
+// pattern's shape allows. Whatever does not fit goes to the handlers of access.hpp.
+#pragma once
+
+#include "engine/code.hpp"
+
+namespace lanewise::engine {
+
+// Op::sources of both a probe and an access.
+inline constexpr unsigned kPatternSource = 0;
+// Of a probe.
+inline constexpr unsigned kIndexSource = 1;
+inline constexpr unsigned kScaleSource = 2;
+inline constexpr unsigned kBytesSource = 3;
+// Of an access, beside kSiteSource. Op::result is the first element's slot, for a store too.
+inline constexpr unsigned kBaseSource = 2;
+inline constexpr unsigned kOffsetSource = 3;
+
+// What the code of one target offers.
+struct AccessHandlers {
+  Handler (*load)(const Access&);
+  Handler (*store)(const Access&);
+  Handler probe_signed;
+  Handler probe_unsigned;
+  Handler probe_64;
+  Handler lane_id;
+};
+
+// Null if the target has no vector code for such an access.
+Handler find_access_handler(const Access& access, bool is_store, SimdTarget target);
+
+// For a target that has access handlers.
+Handler find_probe_handler(Width index, bool is_signed, SimdTarget target);
+
+// Never null.
+Handler find_lane_id_handler(SimdTarget target);
+
+}  // namespace lanewise::engine

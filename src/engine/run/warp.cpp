@@ -1,0 +1,366 @@
+#include "engine/run/warp.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <string_view>
+#include <utility>
+
+#include "engine/run/grid.hpp"
+#include "support/align.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+constexpr std::int32_t kSliceSegments = 8192;
+// A path that has run this many slices may be waiting in a way that polling does not show.
+constexpr unsigned kSlicesBeforeYield = 512;
+// More rounds than find_work waits before it lets the lanes at a join go on.
+constexpr unsigned kOutOfPatience = 1000;
+
+void count_exit(std::uint64_t* tallies, const Segment& segment, unsigned exit, unsigned lanes) {
+  std::uint64_t* const own = tallies + segment.tally + CountLayout::kExits + 2 * exit;
+  own[0] += 1;
+  own[1] += lanes;
+}
+
+void count_split(std::uint64_t* tallies, const Segment& segment, unsigned groups) {
+  tallies[segment.tally + CountLayout::kDivergent] += groups > 1 ? 1 : 0;
+  tallies[segment.tally + CountLayout::kExtraGroups] += groups - 1;
+}
+
+// Calls visit(value, lanes) for each value that a source has among some lanes.
+template <typename Visit>
+void for_each_value(Registers registers, Slot source, LaneMask lanes, Visit visit) {
+  while (lanes != 0) {
+    const std::uint64_t value = registers.read(source, first_lane(lanes));
+    LaneMask group = 0;
+    for (const unsigned lane : LanesOf{lanes})
+      group |= registers.read(source, lane) == value ? lane_bit(lane) : 0;
+    visit(value, group);
+    lanes &= ~group;
+  }
+}
+
+}  // namespace
+
+Warp::Warp(Context& context, Activations& activations, std::uint32_t index, LaneMask lanes)
+    : context_(context), activations_(activations), lanes_(lanes) {
+  state_.index = index;
+  state_.local.resize(divide_up(context.code->routines[0].local_bytes, kBankBytes));
+}
+
+Warp::Path Warp::start() {
+  has_started_ = true;
+  went_on_ = 0;
+  state_.clock = 0;
+  if (context_.code->polls) state_.polls = {};
+  const Routine& kernel = context_.code->routines[0];
+  Activation& root = activations_.take(0, lanes_);
+  root.local_end = kernel.local_bytes;
+  root.stack_used = 0;
+  return {kernel.entry, lanes_, kNoJoin, &root};
+}
+
+Warp::Status Warp::run() {
+  context_.warp = &state_;
+  context_.lane_ids = context_.grid->lane_ids(state_.index);
+  context_.budget = kSliceSegments;
+  context_.spin = Spin::none;
+  if (!has_started_) follow(start());
+  while (live_ != 0) {
+    if (context_.budget < 0) {  // the path that was running is the last ready one
+      if (context_.spin == Spin::none && ++slices_ < kSlicesBeforeYield) return Status::paused;
+      // A lock's holder may be waiting at a join; other warps will not bring it back.
+      if (context_.spin != Spin::on_load) fruitless_rounds_ = kOutOfPatience;
+      parked_.push_back(ready_.back());
+      ready_.pop_back();
+      slices_ = 0;
+      context_.budget = kSliceSegments;
+      context_.spin = Spin::none;
+    }
+    if (ready_.empty()) {
+      if (const std::optional<Status> status = find_work()) return *status;
+    }
+    const Path path = ready_.back();
+    ready_.pop_back();
+    if (!waiters_.empty()) {
+      const Segment& next = context_.code->segments[path.segment];
+      if (next.ops != nullptr || next.exit != Exit::finish) went_on_ |= path.lanes;
+    }
+    follow(path);
+  }
+  slices_ = 0;
+  fruitless_rounds_ = 0;
+  return Status::finished;
+}
+
+// Runs a path until it ends, waits or uses up the budget. This loop is the engine's hottest.
+void Warp::follow(Path path) {
+  Context& context = context_;
+  const Segment* const segments = context.code->segments.data();
+  std::uint64_t* const tallies = context.tallies;
+  for (;;) {
+    // These hold for as long as the lanes stay together in one function.
+    context.activation = path.activation;
+    std::byte* const frame = path.activation->frame;
+    const LaneMask lanes = path.lanes;
+    const unsigned count = count_lanes(lanes);
+    const bool has_join = path.join != kNoJoin;
+    for (SegmentId id = path.segment;;) {
+      const Segment& segment = segments[id];
+      if (has_join && segment.is_join) {
+        if (const JoinId join = find_join(path, id); join != kNoJoin) {
+          if (!arrive(path, join)) return;
+          break;
+        }
+      }
+      if (--context.budget < 0) [[unlikely]] {
+        path.segment = id;
+        return ready_.push_back(path);
+      }
+      if (segment.ops != nullptr)
+        segment.ops->handler(segment.ops, frame, lanes, context.uniforms, &context);
+      if (segment.exit == Exit::branch) {
+        const LaneMask taken =
+            (*reinterpret_cast<const LaneMask*>(frame + segment.predicate) ^ segment.invert) &
+            lanes;
+        if (taken == lanes) {
+          count_exit(tallies, segment, 1, count);
+          id = segment.taken;
+          continue;
+        }
+        if (taken != 0) {
+          split(path, segment, taken);
+          break;
+        }
+      } else if (segment.exit != Exit::jump) {
+        if (segment.exit != Exit::indirect_branch) count_exit(tallies, segment, 0, count);
+        if (segment.exit == Exit::finish) return finish(path);
+        if (!pass_exit(path, segment)) return;
+        break;
+      }
+      count_exit(tallies, segment, 0, count);
+      id = segment.next;
+    }
+  }
+}
+
+// Returns whether the path goes on at once.
+bool Warp::pass_exit(Path& path, const Segment& segment) {
+  const Site& site = context_.code->sites[segment.site];
+  path.segment = segment.next;
+  switch (segment.exit) {
+    case Exit::barrier: wait_at_barrier(path, site); return false;
+    case Exit::collective: return run_collective(path, site);
+    case Exit::indirect_branch: branch_indirectly(path, segment); return false;
+    case Exit::call: call(path, segment); return false;
+    case Exit::leave: return leave(path);
+    default:
+      raise(context_,
+            {FaultKind::trap, site.place, first_lane(path.lanes), "the kernel executed a trap",
+             "__trap(), a breakpoint or a library's own check ended it; see what leads to this "
+             "line"});
+  }
+}
+
+void Warp::split(Path& path, const Segment& segment, LaneMask taken) {
+  count_exit(context_.tallies, segment, 0, count_lanes(path.lanes & ~taken));
+  count_exit(context_.tallies, segment, 1, count_lanes(taken));
+  count_split(context_.tallies, segment, 2);
+  add_joins(path, segment);
+  Path other{segment.taken, taken, path.join, path.activation};
+  path.segment = segment.next;
+  path.lanes &= ~taken;
+  // Lanes that branch straight to their join wait there; otherwise the side that falls through is
+  // first.
+  const auto is_at_join = [&](const Path& side) {
+    return side.join != kNoJoin && joins_[side.join].segment == side.segment;
+  };
+  if (is_at_join(path)) std::swap(path, other);
+  if (is_at_join(other)) {
+    joins_[other.join].arrived |= other.lanes;
+  } else {
+    ready_.push_back(other);
+  }
+}
+
+void Warp::branch_indirectly(Path path, const Segment& segment) {
+  const Site& site = context_.code->sites[segment.site];
+  const std::size_t first = ready_.size();
+  for_each_value(registers_of(path), site.sources[0], path.lanes,
+                 [&](std::uint64_t index, LaneMask lanes) {
+                   if (index >= segment.successors.size()) {
+                     raise(context_, {FaultKind::illegal_instruction, site.place, first_lane(lanes),
+                                      fmt::format("an indirect branch takes target {} of {}", index,
+                                                  segment.successors.size()),
+                                      "check the index before the branch"});
+                   }
+                   const auto same = std::ranges::find(ready_.begin() + first, ready_.end(),
+                                                       segment.successors[index], &Path::segment);
+                   if (same != ready_.end()) {
+                     same->lanes |= lanes;
+                   } else {
+                     ready_.push_back({segment.successors[index], lanes, kNoJoin, path.activation});
+                   }
+                 });
+  count_split(context_.tallies, segment, ready_.size() - first);
+  if (ready_.size() - first > 1) add_joins(path, segment);
+  for (auto side = ready_.begin() + first; side != ready_.end(); ++side) {
+    side->join = path.join;
+    count_exit(context_.tallies, segment,
+               std::ranges::find(segment.successors, side->segment) - segment.successors.begin(),
+               count_lanes(side->lanes));
+  }
+  std::reverse(ready_.begin() + first, ready_.end());
+}
+
+void Warp::call(Path path, const Segment& segment) {
+  const Code& code = *context_.code;
+  const Site& site = code.sites[segment.site];
+  add_join(path, segment.next);
+  if (site.sources.empty()) return enter(path, segment, site.number, path.lanes);
+  for_each_value(
+      registers_of(path), site.sources[0], path.lanes, [&](std::uint64_t address, LaneMask lanes) {
+        const auto found = code.routine_at.find(address);
+        if (found == code.routine_at.end() || found->second == 0) {
+          raise(context_, {FaultKind::illegal_instruction, site.place, first_lane(lanes),
+                           fmt::format("a call through {:#x}, which is not the address of a device "
+                                       "function of this module",
+                                       address),
+                           "take function pointers, and construct objects with virtual functions, "
+                           "in device code of the same file (or link with -rdc)"});
+        }
+        enter(path, segment, found->second, lanes);
+      });
+}
+
+void Warp::enter(const Path& path, const Segment& segment, std::uint32_t index, LaneMask lanes) {
+  const Site& site = context_.code->sites[segment.site];
+  const Routine& routine = context_.code->routines[index];
+  if (!routine.refusal.empty()) {
+    raise(context_, {FaultKind::illegal_instruction, site.place, first_lane(lanes),
+                     "a call of a function that cannot run:\n" + routine.refusal});
+  }
+  Activation& caller = *path.activation;
+  Activation& callee = activations_.take(index, lanes);
+  callee.caller = &caller;
+  callee.call = &segment;
+  callee.local_start = align_up(caller.local_end, routine.local_alignment);
+  extend_stack(context_, callee, std::uint64_t{callee.local_start} + routine.local_bytes,
+               caller.stack_used + routine.stack_bytes, site.place, first_lane(lanes));
+  copy_between_frames(context_, lanes, caller, site.arguments.parameters, callee,
+                      routine.signature.parameters);
+  ready_.push_back({routine.entry, lanes, path.join, &callee});
+}
+
+// Returns whether the path goes on at once: it is the last to come back from its call.
+bool Warp::leave(Path& path) {
+  Activation& callee = *path.activation;
+  copy_between_frames(context_, path.lanes, callee,
+                      context_.code->routines[callee.routine].signature.results, *callee.caller,
+                      context_.code->sites[callee.call->site].arguments.results);
+  while (path.join != kNoJoin && joins_[path.join].activation == &callee)
+    path.join = withdraw(path.join, path.lanes);
+  path.segment = callee.call->next;
+  path.activation = callee.caller;
+  drop_from(callee, path.lanes);
+  return arrive(path, path.join);
+}
+
+void Warp::finish(const Path& path) {
+  live_ &= ~path.lanes;
+  for (JoinId join = path.join; join != kNoJoin;) join = withdraw(join, path.lanes);
+  for (Activation* at = path.activation; at != nullptr; at = at->caller) drop_from(*at, path.lanes);
+}
+
+void Warp::drop_from(Activation& activation, LaneMask lanes) {
+  activation.lanes &= ~lanes;
+  if (activation.lanes == 0) activations_.give_back(activation);
+}
+
+void Warp::add_joins(Path& path, const Segment& segment) {
+  for (const SegmentId join : segment.joins) {
+    if (find_join(path, join) == kNoJoin) add_join(path, join);
+  }
+}
+
+void Warp::add_join(Path& path, SegmentId segment) {
+  if (free_joins_.empty()) {
+    free_joins_.push_back(joins_.size());
+    joins_.emplace_back();
+  }
+  const std::uint32_t depth = path.join == kNoJoin ? 0 : joins_[path.join].depth + 1;
+  joins_[free_joins_.back()] = {segment, path.join, depth, path.lanes, 0, path.activation};
+  path.join = free_joins_.back();
+  free_joins_.pop_back();
+}
+
+Warp::JoinId Warp::find_join(const Path& path, SegmentId segment) const {
+  for (JoinId id = path.join; id != kNoJoin && joins_[id].activation == path.activation;
+       id = joins_[id].parent) {
+    if (joins_[id].segment == segment) return id;
+  }
+  return kNoJoin;
+}
+
+// Returns whether the path was the last to come; it then holds all the lanes that waited.
+bool Warp::arrive(Path& path, JoinId id) {
+  while (path.join != id) path.join = withdraw(path.join, path.lanes);
+  Join& join = joins_[id];
+  join.arrived |= path.lanes;
+  if (join.arrived != join.expected) return false;
+  path = open(id);
+  return true;
+}
+
+// Lanes no longer head for a join. Returns its parent.
+Warp::JoinId Warp::withdraw(JoinId id, LaneMask lanes) {
+  Join& join = joins_[id];
+  join.expected &= ~lanes;
+  if (join.expected == 0) {
+    free_joins_.push_back(id);
+  } else if (join.expected == join.arrived) {
+    ready_.push_back(open(id));
+  }
+  return join.parent;
+}
+
+// The lanes that have arrived go on, and the join stays for any others.
+Warp::Path Warp::open(JoinId id) {
+  Join& join = joins_[id];
+  const LaneMask lanes = std::exchange(join.arrived, 0);
+  join.expected &= ~lanes;
+  if (join.expected == 0) free_joins_.push_back(id);
+  return {join.segment, lanes, join.parent, join.activation};
+}
+
+Problem Warp::problem_here(FaultKind kind, std::string cause, std::string fix) {
+  context_.warp = &state_;
+  context_.activation = nullptr;
+  const Code& code = *context_.code;
+  Problem problem{
+      kind, {code.routines[0].function}, first_lane(live_), std::move(cause), std::move(fix)};
+  if (!has_started_) return problem;
+  const Path& path = !ready_.empty() ? ready_.back() : waiters_.front().path;
+  context_.activation = path.activation;
+  problem.place = !ready_.empty() ? code.sites[code.segments[path.segment].site].place
+                                  : waiters_.front().site->place;
+  problem.lane = first_lane(path.lanes);
+  return problem;
+}
+
+std::uint64_t Warp::fingerprint() const {
+  std::uint64_t hash = live_;
+  const auto add_path = [&](const Path& path) {
+    hash = mix(hash, std::array{path.segment, path.lanes});
+    for (const Activation* at = path.activation; at != nullptr; at = at->caller)
+      hash = mix(hash, at->storage);
+  };
+  std::ranges::for_each(ready_, add_path);
+  for (const Waiter& waiter : waiters_) add_path(waiter.path);
+  return mix(mix(hash, state_.local), std::array{state_.clock});
+}
+
+}  // namespace lanewise::engine

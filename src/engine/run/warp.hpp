@@ -1,0 +1,137 @@
+// A warp's lanes, as groups that split, rejoin and wait for each other.
+//
+// A *path* is a group of lanes at one place. One path runs at a time. Paths that split wait for
+// each other at *joins*, but a join is a preference and no promise: when the others spin or are
+// blocked, the lanes that wait there go on alone. So every lane makes progress, as on sm_70 and
+// later.
+//
+// warp.cpp moves lanes through the code; warp_sync.cpp has barriers, collectives and waiting.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "engine/run/collectives.hpp"
+#include "engine/run/context.hpp"
+#include "engine/run/faults.hpp"
+#include "engine/run/stack.hpp"
+
+namespace lanewise::engine {
+
+class Warp {
+ public:
+  enum class Status : std::uint8_t {
+    finished,
+    at_barrier,  // all its lanes are; see arrival()
+    paused,      // it has had its share of time
+    spinning,    // it polls memory that someone else must change
+  };
+
+  struct Arrival {
+    unsigned barrier = 0;
+    std::uint32_t expected_threads = 0;  // 0 for the whole block
+    bool waits = false;
+    unsigned threads = 0;
+    unsigned votes = 0;  // for a reduction
+  };
+
+  Warp(Context& context, Activations& activations, std::uint32_t index, LaneMask lanes);
+
+  // Puts every lane at the kernel's entry.
+  void restart() {
+    live_ = lanes_;
+    has_started_ = false;
+  }
+
+  Status run();
+
+  Arrival arrival() const;
+  void leave_barrier(unsigned threads, unsigned votes);
+
+  // A problem at the place where the warp stands. Points the context at the warp.
+  Problem problem_here(FaultKind kind, std::string cause, std::string fix);
+
+  // Changes whenever the warp's state does.
+  std::uint64_t fingerprint() const;
+
+ private:
+  using JoinId = std::uint32_t;
+  static constexpr JoinId kNoJoin = ptx::kNone;
+
+  struct Path {
+    SegmentId segment;
+    LaneMask lanes;
+    JoinId join;  // the innermost that it heads for
+    Activation* activation;
+  };
+
+  struct Join {
+    SegmentId segment;
+    JoinId parent;
+    std::uint32_t depth;
+    LaneMask expected;  // the lanes that head for it, directly or through inner joins; none if free
+    LaneMask arrived;
+    Activation* activation;
+  };
+
+  // A path at a barrier or a collective. Its segment is the one that follows.
+  struct Waiter {
+    Path path;
+    const Site* site;
+    LaneMask pending;  // the lanes whose collective has not happened yet; none at a barrier
+    Arrival arrival;
+  };
+
+  // warp.cpp
+  Path start();
+  void follow(Path path);
+  bool pass_exit(Path& path, const Segment& segment);
+  void split(Path& path, const Segment& segment, LaneMask taken);
+  void branch_indirectly(Path path, const Segment& segment);
+  void call(Path path, const Segment& segment);
+  void enter(const Path& path, const Segment& segment, std::uint32_t routine, LaneMask lanes);
+  bool leave(Path& path);
+  void finish(const Path& path);
+  void drop_from(Activation& activation, LaneMask lanes);
+  void add_joins(Path& path, const Segment& segment);
+  void add_join(Path& path, SegmentId segment);
+  JoinId find_join(const Path& path, SegmentId segment) const;
+  bool arrive(Path& path, JoinId id);
+  JoinId withdraw(JoinId id, LaneMask lanes);
+  Path open(JoinId id);
+
+  // warp_sync.cpp
+  void wait_at_barrier(const Path& path, const Site& site);
+  bool run_collective(const Path& path, const Site& site);
+  void complete_like(const Site& site);
+  void check_members(const Waiter& waiter, LaneMask named, LaneMask read, LaneMask went_past);
+  void make_ready(const Path& path);
+  bool is_at_barrier() const;
+  bool release_served_lanes();
+  bool release_join(LaneMask wanted);
+  LaneMask missing_lanes(const Waiter& waiter) const;
+  std::optional<Status> find_work();
+  [[noreturn]] void report_deadlock();
+
+  Registers registers_of(const Path& path) const {
+    return {path.activation->frame, context_.uniforms};
+  }
+
+  Context& context_;
+  Activations& activations_;
+  LaneMask lanes_;
+  LaneMask live_ = 0;
+  bool has_started_ = false;
+  std::vector<Path> ready_;   // the last runs next
+  std::vector<Path> parked_;  // they were spinning
+  std::vector<Waiter> waiters_;
+  std::vector<Join> joins_;
+  std::vector<JoinId> free_joins_;
+  unsigned slices_ = 0;            // that it has used up in a row
+  unsigned fruitless_rounds_ = 0;  // in which it only spun
+  LaneMask went_on_ = 0;           // lanes that did work while others waited at a collective
+  WarpState state_;
+};
+
+}  // namespace lanewise::engine

@@ -1,0 +1,223 @@
+#include "engine/run/worker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+#include <thread>
+#include <utility>
+
+#include "engine/run/block.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Passes in which blocks only spin before the thread counts as stalled, and passes without a
+// finished block before it starts more blocks even though these seem busy.
+constexpr unsigned kPassesToStall = 4;
+constexpr unsigned kPassesToWiden = 4096;
+// A standstill is examined at intervals, which leave the program's own threads time to end it.
+constexpr auto kExaminationInterval = std::chrono::milliseconds(500);
+constexpr unsigned kExaminedPasses = 64;
+
+class Worker {
+ public:
+  explicit Worker(Grid& grid)
+      : grid_(grid),
+        code_(*grid.kernel().code),
+        patterns_(code_.patterns),
+        sites_(code_.sites.size()),
+        tallies_(code_.layout.size),
+        activations_(code_) {
+    const std::uint32_t dynamic = grid.launch().dynamic_shared_bytes;
+    context_.patterns = patterns_.data();
+    context_.sites = sites_.data();
+    context_.shared_bytes =
+        dynamic == 0 ? code_.static_shared_end : code_.dynamic_shared_start + dynamic;
+    context_.tallies = tallies_.data();
+    context_.code = &code_;
+    context_.grid = &grid;
+  }
+
+  void run() {
+    grid_.standstill().join();
+    try {
+      while (!resident_.empty() || start_block()) {
+        if (!run_pass()) break;
+      }
+    } catch (FaultException& exception) {
+      grid_.fail(context_.block, std::move(exception.fault));
+    }
+    set_stalled(false);
+    grid_.standstill().leave();
+    add_counts();
+  }
+
+ private:
+  bool start_block() {
+    if (batch_.next == batch_.end) {
+      batch_ = grid_.claim(!resident_.empty());
+      is_tick_due_ = true;
+    }
+    if (batch_.next == batch_.end || batch_.next >= grid_.failed_block()) return false;
+    if (idle_.empty())
+      idle_.push_back(blocks_.emplace_back(std::make_unique<Block>(context_, activations_)).get());
+    resident_.push_back(idle_.back());
+    idle_.pop_back();
+    resident_.back()->start(batch_.next++);
+    return true;
+  }
+
+  // Gives each resident block a turn. Returns whether to go on.
+  bool run_pass() {
+    const std::size_t before = resident_.size();
+    bool all_spin = true;
+    std::erase_if(resident_, [&](Block* block) {
+      const Block::Status status = block->run();
+      all_spin &= status == Block::Status::spinning;
+      if (status == Block::Status::finished) idle_.push_back(block);
+      return status == Block::Status::finished;
+    });
+    const std::size_t finished = before - resident_.size();
+    unreported_ += finished;
+    for (std::size_t left = before; left > std::max<std::size_t>(resident_.size(), 1); --left)
+      grid_.retire_resident();
+    if (finished != 0) {
+      unfinished_passes_ = quiet_passes_ = 0;
+      set_stalled(false);
+    }
+    // After a fault elsewhere, earlier blocks still run while they finish at once. That makes the
+    // fault that is reported the first one, in all but the longest kernels.
+    if (grid_.has_failed() && !resident_.empty()) return false;
+    if (is_tick_due_ || !resident_.empty()) tick();
+    if (finished == 0) look_for_progress(all_spin);
+    return true;
+  }
+
+  void tick() {
+    is_tick_due_ = false;
+    if (grid_.tick(std::exchange(unreported_, 0)) || (resident_.empty() && !start_block())) return;
+    throw FaultException{resident_.front()->fault_here(
+        FaultKind::timeout,
+        fmt::format("the kernel was still running here after the timeout of {:g} s",
+                    grid_.launch().timeout.count()),
+        "look for a loop that never ends, or raise --timeout")};
+  }
+
+  // How often this thread has written where others can see it.
+  std::uint64_t writes() const {
+    std::uint64_t count = context_.changes;
+    for (const std::uint32_t site : code_.stores) count += sites_[site].global.requests;
+    return count;
+  }
+
+  void look_for_progress(bool all_spin) {
+    const std::uint64_t before = std::exchange(writes_, writes());
+    const bool is_quiet = all_spin && writes_ == before;
+    quiet_passes_ = is_quiet ? quiet_passes_ + 1 : 0;
+    set_stalled(quiet_passes_ >= kPassesToStall);
+    // While another thread is at work, it may bring what the blocks here wait for.
+    const std::uint64_t epoch = is_stalled_ ? grid_.standstill().epoch() : 0;
+    const bool is_overdue = !is_quiet && ++unfinished_passes_ % kPassesToWiden == 0;
+    if ((epoch != 0 || is_overdue) && start_more_blocks()) {
+      quiet_passes_ = 0;
+      return set_stalled(false);
+    }
+    if (epoch != 0) examine_standstill(epoch);
+    if (is_stalled_) std::this_thread::yield();
+  }
+
+  // Doubles the resident blocks, if the device has room.
+  bool start_more_blocks() {
+    const std::size_t before = resident_.size();
+    while (resident_.size() < 2 * before && grid_.admit_resident()) {
+      if (start_block()) continue;
+      grid_.retire_resident();
+      break;
+    }
+    return resident_.size() > before;
+  }
+
+  // With memory standing still, a state that comes back will come back for ever.
+  void examine_standstill(std::uint64_t epoch) {
+    const Clock::time_point now = Clock::now();
+    if (epoch != examined_epoch_ || states_.size() == kExaminedPasses) {
+      has_confirmed_ &= epoch == examined_epoch_;
+      examined_epoch_ = epoch;
+      next_examination_ = now + kExaminationInterval;
+      states_.clear();
+    }
+    if (now < next_examination_ || has_confirmed_) return;
+    std::uint64_t state = 0;
+    for (const Block* block : resident_) state = mix(state, std::array{block->fingerprint()});
+    has_confirmed_ = std::ranges::count(states_, state) != 0;
+    states_.push_back(state);
+    if (!has_confirmed_ || !grid_.standstill().confirm(epoch)) return;
+    const bool lacks_room = batch_.next != batch_.end || grid_.has_unclaimed_blocks();
+    throw FaultException{resident_.front()->fault_here(
+        FaultKind::deadlock,
+        "deadlock: this thread spins on memory, and no thread that can run will change it",
+        lacks_room ? "more blocks wait for each other than the GPU holds at once; launch fewer, or "
+                     "see that every lock is released"
+                   : "see that every lock is released and every flag is set; the host and other "
+                     "kernels do not run beside this one")};
+  }
+
+  void set_stalled(bool stalled) {
+    if (stalled == is_stalled_) return;
+    is_stalled_ = stalled;
+    stalled ? grid_.standstill().stall() : grid_.standstill().resume();
+  }
+
+  void add_counts() {
+    for (std::size_t i = 0; i < sites_.size(); ++i) {
+      std::uint32_t tally = code_.sites[i].access.tally;
+      if (tally == ptx::kNone) continue;
+      for (const Traffic& traffic : {sites_[i].global, sites_[i].shared, sites_[i].local}) {
+        for (const std::uint64_t count : {traffic.requests, traffic.passes, traffic.ideal_passes})
+          tallies_[tally++] = count;
+      }
+    }
+    grid_.add_counts(tallies_);
+  }
+
+  Grid& grid_;
+  const Code& code_;
+  std::vector<Pattern> patterns_;
+  std::vector<SiteState> sites_;
+  std::vector<std::uint64_t> tallies_;
+  Activations activations_;
+  Context context_;
+
+  std::vector<std::unique_ptr<Block>> blocks_;
+  std::vector<Block*> resident_;
+  std::vector<Block*> idle_;
+  Grid::Batch batch_;
+  std::uint64_t unreported_ = 0;  // finished blocks
+  bool is_tick_due_ = false;
+
+  std::uint64_t writes_ = 0;
+  unsigned quiet_passes_ = 0;
+  unsigned unfinished_passes_ = 0;
+  bool is_stalled_ = false;
+  std::uint64_t examined_epoch_ = 0;
+  Clock::time_point next_examination_;
+  std::vector<std::uint64_t> states_;
+  bool has_confirmed_ = false;
+};
+
+}  // namespace
+
+void run_blocks(Grid& grid) {
+  if (!grid.has_unclaimed_blocks()) return;
+  try {
+    Worker(grid).run();
+  } catch (...) {
+    grid.abandon();  // or the other threads might wait for this one's blocks
+    throw;
+  }
+}
+
+}  // namespace lanewise::engine
