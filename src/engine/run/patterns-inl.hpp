@@ -30,6 +30,12 @@ HWY_INLINE bool is_zero(V vector) {
   return hn::AllTrue(hn::DFromV<V>(), vector == hn::Zero(hn::DFromV<V>()));
 }
 
+// `active` in those of the lanes from `first` on that are in `mask`, and `inactive` in the others.
+template <class V>
+HWY_INLINE V blend(LaneMask mask, unsigned first, V active, V inactive) {
+  return blend(selector<V, 0>(mask >> first), active, inactive);
+}
+
 // The lanes whose value some earlier lane has too. No value is all ones.
 HWY_INLINE LaneMask repeated_lanes(const Parts<U32>& values) {
   constexpr unsigned kStep = kLanes<U32>;
@@ -47,9 +53,7 @@ HWY_INLINE LaneMask repeated_lanes(const Parts<U32>& values) {
         repeats[part] = hn::Or(repeats[part], ones_where<U32>(values[part] == window));
     }
   }
-  LaneMask lanes = 0;
-  LANEWISE_EACH_PART(U32) lanes |= lanes_where<u32>(hn::MaskFromVec(repeats[part]), lane);
-  return lanes;
+  return lanes_where<U32>(repeats);
 }
 
 // Which unit of 2^shift bytes each lane's address is in, if the lowest is `start` bytes into one.
