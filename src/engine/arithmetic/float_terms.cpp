@@ -41,9 +41,15 @@ Term element_of(Term value, Type type, unsigned index) {
 
 Term narrowed(Term a, Conversion to) {
   if (to.rounding == Rounding::nearest && !to.finite) {
-    if (to.format == Format::f32) return a.is_wide() ? emit(f64_to_f32, a) : a;
+    if (to.format == Format::f32 && a.is_wide()) return emit(f64_to_f32, a);
     if (to.format == Format::f16 && !a.is_wide()) return emit(f32_to_f16, a);
     if (to.format == Format::bf16 && !a.is_wide()) return emit(f32_to_bf16, a);
+  }
+  if (to.format == Format::f32 && !to.finite) {
+    if (!a.is_wide()) return a;
+    if (to.rounding == Rounding::zero) return emit(f64_to_f32_rz, a);
+    if (to.rounding == Rounding::down) return emit(f64_to_f32_rm, a);
+    if (to.rounding == Rounding::up) return emit(f64_to_f32_rp, a);
   }
   return emit(f64_to_format, a.is_wide() ? a : emit(f32_to_f64, a), a.word(to.encode()));
 }

@@ -27,8 +27,7 @@ Term compare_floats(Modifier comparison, Term a, Term b) {
     case Modifier::ltu: return emit(not_at_most_f32, not_at_most_f64, b, a);
     case Modifier::nan: return emit(unordered_f32, unordered_f64, a, b);
     case Modifier::num: return ~compare_floats(Modifier::nan, a, b);
-    case Modifier::ne:
-      return compare_floats(Modifier::lt, a, b) | compare_floats(Modifier::gt, a, b);
+    case Modifier::ne: return emit(less_or_greater_f32, less_or_greater_f64, a, b);
     case Modifier::equ: return ~compare_floats(Modifier::ne, a, b);
     default: throw Unsupported{};
   }

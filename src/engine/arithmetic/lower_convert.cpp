@@ -95,11 +95,11 @@ Term rounded_integer(Term a, Sign sign, Conversion to) {
     return narrowed(is_signed ? emit(s32_to_f32, s64_to_f32, a) : emit(u32_to_f32, u64_to_f32, a),
                     to);
   }
-  if (to.format == Format::f64 && (nearest || !a.is_wide())) {
-    return is_signed ? emit(s32_to_f64, s64_to_f64, a) : emit(u32_to_f64, u64_to_f64, a);
+  if (!a.is_wide() || (nearest && to.format == Format::f64)) {
+    const Term wide = is_signed ? emit(s32_to_f64, s64_to_f64, a) : emit(u32_to_f64, u64_to_f64, a);
+    return to.format == Format::f64 ? wide : narrowed(wide, to);
   }
-  const Term result =
-      emit(is_signed ? s64_to_format : u64_to_format, to_64(a, sign), a.word(to.encode()));
+  const Term result = emit(is_signed ? s64_to_format : u64_to_format, a, a.word(to.encode()));
   return to.format == Format::f64 ? result : to_32(result);
 }
 

@@ -44,6 +44,10 @@ Term directed_fma(Rounding rounding, Term a, Term b, Term c) {
 
 Term directed_arithmetic(Opcode opcode, Rounding rounding, const Terms& x) {
   const Term a = x[0];
+  // libdevice rounds a double to the nearest integer with this one.
+  if (opcode == Opcode::add && rounding == Rounding::zero && a.is_wide()) {
+    return emit(add_rz_f64, a, x[1]);
+  }
   switch (opcode) {
     case Opcode::add: return directed_fma(rounding, a, a.real(1), x[1]);
     case Opcode::sub: return directed_fma(rounding, a, a.real(1), negated(x[1]));
@@ -82,21 +86,35 @@ Term half_arithmetic(Opcode opcode, Format format, const Terms& x) {
   }
 }
 
+// Two roundings in one direction come to the same as one.
+Term directed_bf16_fma(Rounding rounding, Type type, const Terms& x) {
+  const auto element = [&](unsigned i) {
+    const Term fused = directed_fma(rounding, element_of(x[0], type, i), element_of(x[1], type, i),
+                                    element_of(x[2], type, i));
+    return narrowed(fused, {Format::bf16, rounding});
+  };
+  return element_count(type) == 1 ? element(0) : emit(join_16, element(0), element(1));
+}
+
 void lower_half_arithmetic(Statement& statement, Type type, std::size_t sources) {
-  statement.take(Modifier::rn);
+  const Format format = format_of(type);
+  const Rounding rounding = statement.take_rounding();
+  require(rounding == Rounding::nearest || (format == Format::bf16 && sources == 3));
   const bool flush = take_ftz(statement, type);
   Terms x(sources);
   for (std::size_t i = 0; i < sources; ++i) {
     x[i] = flushed_if(flush, statement.source(i + 1, type), type);
   }
-  const Term result =
-      flushed_if(flush, half_arithmetic(statement.opcode(), format_of(type), x), type);
-  const std::optional<Modifier> clamp = statement.take_any({Modifier::sat, Modifier::relu});
-  if (!clamp) return statement.assign(result, type);
-  const auto clamped = [&](unsigned i) {
-    return (clamp == Modifier::sat ? saturated : rectified)(element_of(result, type, i));
-  };
-  statement.assign(from_elements(type, clamped), type);
+  Term result = rounding == Rounding::nearest ? half_arithmetic(statement.opcode(), format, x)
+                                              : directed_bf16_fma(rounding, type, x);
+  result = flushed_if(flush, result, type);
+  if (statement.take(Modifier::relu)) {
+    result = emit(format == Format::f16 ? relu_f16x2 : relu_bf16x2, result);
+  } else if (statement.take(Modifier::sat)) {
+    result =
+        from_elements(type, [&](unsigned i) { return saturated(element_of(result, type, i)); });
+  }
+  statement.assign(result, type);
 }
 
 // A quotient or root of floats is either a float or over 2^-50 of its size away from every float.
@@ -133,6 +151,21 @@ Term extreme(const ExtremeOptions& options, const Terms& x) {
   if (!options.xor_sign) return result;
   const Term with_sign = merge(x[0] ^ x[1], result, result.word(kSign32));
   return select(emit(unordered_f32, result, result), result, with_sign);
+}
+
+Term extreme_of_type(const ExtremeOptions& options, Type type, const Terms& sources) {
+  const bool plain = !options.keep_nan && !options.magnitudes && !options.xor_sign;
+  if (is_half(type) && plain && sources.size() == 2) {
+    const bool f16 = format_of(type) == Format::f16;
+    const Primitive least = f16 ? min_f16x2 : min_bf16x2;
+    const Primitive greatest = f16 ? max_f16x2 : max_bf16x2;
+    return emit(options.least ? least : greatest, sources[0], sources[1]);
+  }
+  return from_elements(type, [&](unsigned index) {
+    Terms x = sources;
+    for (Term& term : x) term = element_of(term, type, index);
+    return extreme(options, x);
+  });
 }
 
 Primitive transcendental(Opcode opcode) {
@@ -222,17 +255,11 @@ void lower_float_extreme(Statement& statement) {
                                .keep_nan = take(Modifier::NaN),
                                .magnitudes = take(Modifier::abs),
                                .xor_sign = take(Modifier::xorsign)};
-  const bool flush = take(Modifier::ftz);
   Terms sources(statement.operand_count() == 4 && !options.xor_sign ? 3 : 2);
-  for (std::size_t i = 0; i < sources.size(); ++i) {
-    sources[i] = flushed_if(flush, statement.source(i + 1, type), type);
-  }
-  const auto element = [&](unsigned index) {
-    Terms x = sources;
-    for (Term& term : x) term = element_of(term, type, index);
-    return extreme(options, x);
-  };
-  statement.assign(from_elements(type, element), type);
+  for (std::size_t i = 0; i < sources.size(); ++i) sources[i] = statement.source(i + 1, type);
+  // Flushing keeps the order of floats, so it is enough to flush the winner.
+  statement.assign(flushed_if(take(Modifier::ftz), extreme_of_type(options, type, sources), type),
+                   type);
 }
 
 void lower_float_sign(Statement& statement) {

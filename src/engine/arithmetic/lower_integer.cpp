@@ -148,8 +148,7 @@ void lower_integer_sign(Statement& statement) {
   const Type type = statement.type({Type::s16, Type::s32, Type::s64});
   const Term a = statement.source(1, type);
   if (statement.opcode() == Opcode::neg) return statement.assign(0 - a, type);
-  statement.assign(a.is_wide() ? maximum(a, 0 - a, kSigned) : emit(abs_32, extended(a, type)),
-                   type);
+  statement.assign(emit(abs_32, abs_64, extended(a, type)), type);
 }
 
 void lower_sad(Statement& statement) {

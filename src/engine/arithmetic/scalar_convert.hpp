@@ -57,6 +57,9 @@ inline double f32_to_f64(float a) {
 }
 
 inline float f64_to_f32(double a) { return settle_nan(static_cast<float>(a)); }
+inline u32 f64_to_f32_rz(double a) { return low_half(narrow({Format::f32, Rounding::zero}, a)); }
+inline u32 f64_to_f32_rm(double a) { return low_half(narrow({Format::f32, Rounding::down}, a)); }
+inline u32 f64_to_f32_rp(double a) { return low_half(narrow({Format::f32, Rounding::up}, a)); }
 inline float f16_to_f32(u32 a) { return f64_to_f32(widen(Format::f16, a)); }
 inline u32 f32_to_f16(float a) { return low_half(narrow({Format::f16}, a)); }
 inline u32 f32_to_bf16(float a) { return low_half(narrow({Format::bf16}, a)); }

@@ -58,6 +58,10 @@ bool not_at_most(T a, T b) {
   return !(a <= b);
 }
 template <class T>
+bool less_or_greater(T a, T b) {
+  return a < b || a > b;
+}
+template <class T>
 bool unordered(T a, T b) {
   return std::isunordered(a, b);
 }
@@ -85,6 +89,8 @@ inline constexpr auto at_most_f32 = at_most<float>;
 inline constexpr auto at_most_f64 = at_most<double>;
 inline constexpr auto not_at_most_f32 = not_at_most<float>;
 inline constexpr auto not_at_most_f64 = not_at_most<double>;
+inline constexpr auto less_or_greater_f32 = less_or_greater<float>;
+inline constexpr auto less_or_greater_f64 = less_or_greater<double>;
 inline constexpr auto unordered_f32 = unordered<float>;
 inline constexpr auto unordered_f64 = unordered<double>;
 
@@ -144,6 +150,10 @@ inline double fma_directed_f64(double a, double b, double c, u32 rounding) {
   return settle_nan(from_bits<double>(rounded_fma(to_f64(rounding), a, b, c)), {a, b, c});
 }
 
+inline double add_rz_f64(double a, double b) {
+  return fma_directed_f64(a, 1, b, static_cast<u32>(Rounding::zero));
+}
+
 inline double div_directed_f64(double a, double b, u32 rounding) {
   return settle_nan(from_bits<double>(rounded_quotient(to_f64(rounding), a, b)), {a, b});
 }
@@ -165,11 +175,33 @@ inline constexpr u32 kOnesF16x2 = 0x3C00'3C00;
 inline constexpr u32 kOnesBf16x2 = 0x3F80'3F80;
 inline constexpr u32 kSigns16x2 = 0x8000'8000;  // adding -0 changes nothing, not even a zero
 inline constexpr u16 kInfinityF16 = 0x7C00;
+inline constexpr u16 kInfinityBf16 = 0x7F80;
 
 inline constexpr auto fma_f16x2 = fma_pair<Format::f16>;
 inline constexpr auto fma_bf16x2 = fma_pair<Format::bf16>;
 inline u32 add_f16x2(u32 a, u32 b) { return fma_f16x2(a, kOnesF16x2, b); }
 inline u32 mul_f16x2(u32 a, u32 b) { return fma_f16x2(a, b, kSigns16x2); }
+
+// A double has over twice the digits of either format, so rounding a sum twice does no harm.
+template <Format kFormat, auto kOperation>
+u16 on_half(u16 a, u16 b) {
+  return static_cast<u16>(narrow({kFormat}, kOperation(widen(kFormat, a), widen(kFormat, b))));
+}
+
+template <Format kFormat, auto kOperation>
+u32 on_pair(u32 a, u32 b) {
+  return join_16(on_half<kFormat, kOperation>(a, b),
+                 on_half<kFormat, kOperation>(a >> 16, b >> 16));
+}
+
+inline double at_least(double a, double floor) { return a <= floor ? floor : a; }
+
+inline constexpr auto min_f16x2 = on_pair<Format::f16, min_f64>;
+inline constexpr auto min_bf16x2 = on_pair<Format::bf16, min_f64>;
+inline constexpr auto max_f16x2 = on_pair<Format::f16, max_f64>;
+inline constexpr auto max_bf16x2 = on_pair<Format::bf16, max_f64>;
+inline u32 relu_f16x2(u32 a) { return on_pair<Format::f16, at_least>(a, 0); }
+inline u32 relu_bf16x2(u32 a) { return on_pair<Format::bf16, at_least>(a, 0); }
 
 inline u32 flush_f16x2(u32 a) {
   const auto flush = [](u16 x) -> u16 { return (x & kInfinityF16) == 0 ? x & kSigns16x2 : x; };

@@ -143,6 +143,7 @@ inline constexpr auto min_u32 = minimum<u32>;
 inline constexpr auto max_s32 = maximum<s32>;
 inline constexpr auto max_u32 = maximum<u32>;
 inline u32 abs_32(u32 a) { return (a & kSign32) != 0 ? 0 - a : a; }
+inline u64 abs_64(u64 a) { return (a & kSign64) != 0 ? 0 - a : a; }
 inline constexpr auto dot4_s8 = dot4<s8, s8>;
 inline constexpr auto dot4_u8 = dot4<u8, u8>;
 inline constexpr auto dot4_s8_u8 = dot4<s8, u8>;

@@ -37,6 +37,11 @@ HWY_INLINE Truth<V, kInverted> at_most(V a, V b) {
 }
 
 template <class V>
+HWY_INLINE Truth<V> less_or_greater(V a, V b) {
+  return {hn::Or(a<b, a> b)};
+}
+
+template <class V>
 HWY_INLINE Truth<V> unordered(V a, V b) {
   return {either_is_nan(a, b)};
 }
@@ -87,6 +92,8 @@ void add_comparison_handlers(HandlerTable& table) {
   bind<at_most_f64, at_most<F64>>(table);
   bind<not_at_most_f32, at_most<F32, kNot>>(table);
   bind<not_at_most_f64, at_most<F64, kNot>>(table);
+  bind<less_or_greater_f32, less_or_greater<F32>, 0b10>(table);
+  bind<less_or_greater_f64, less_or_greater<F64>, 0b10>(table);
   bind<unordered_f32, unordered<F32>, 0>(table);
   bind<unordered_f64, unordered<F64>, 0>(table);
 }

@@ -53,6 +53,29 @@ HWY_INLINE U32 double_to_word(Pair<F64> a) {
   return low_words(in_low_word<Integer>(a.lower), in_low_word<Integer>(a.upper));
 }
 
+// The significand, with its hidden bit, is shifted into place. Exact below 2^64.
+HWY_INLINE U64 truncated_magnitude(F64 a) {
+  const U64 bits = as<U64>(hn::Abs(a));
+  const U64 places = splat<U64>(1023 + 63) - hn::ShiftRight<52>(bits);
+  const U64 shifted = (hn::ShiftLeft<11>(bits) | splat<U64>(kSign64)) >> (places & splat<U64>(63));
+  return shifted & ones_where<U64, double>(hn::Abs(a) >= splat<F64>(1));
+}
+
+// The top bit alone is both the least integer and the result for a NaN.
+HWY_INLINE U64 double_to_signed_long(F64 a) {
+  const F64 limit = splat<F64>(0x1p63);
+  const auto magnitude = as<S64>(truncated_magnitude(a));
+  const U64 exact = as<U64>(hn::IfNegativeThenElse(as<S64>(a), hn::Neg(magnitude), magnitude));
+  const U64 extreme = splat<U64>(kSign64) ^ ones_where<U64, double>(a >= limit);
+  return hn::IfVecThenElse(ones_where<U64, double>(hn::Abs(a) < limit), exact, extreme);
+}
+
+HWY_INLINE U64 double_to_unsigned_long(F64 a) {
+  const U64 exact = truncated_magnitude(a) & ones_where<U64, double>(a > splat<F64>(0));
+  return exact | ones_where<U64, double>(a >= splat<F64>(0x1p64)) |
+         hn::ShiftLeft<63>(ones_where<U64, double>(hn::IsNaN(a)));
+}
+
 HWY_INLINE U32 signed_to_float(S32 a) { return as<U32>(hn::ConvertTo(Tag<float>(), a)); }
 
 // Each half converts exactly, so only their sum is rounded.
@@ -101,6 +124,8 @@ void add_conversion_handlers(HandlerTable& table) {
   bind<f32_to_u32, float_to_unsigned>(table);
   bind<f64_to_s32, double_to_word<s32>>(table);
   bind<f64_to_u32, double_to_word<u32>>(table);
+  bind<f64_to_s64, double_to_signed_long>(table);
+  bind<f64_to_u64, double_to_unsigned_long>(table);
   bind<s32_to_f32, signed_to_float>(table);
   bind<u32_to_f32, unsigned_to_float>(table);
   bind<s32_to_f64, signed_to_double>(table);

@@ -1,4 +1,4 @@
-// Vector kernels of f32 and f64 arithmetic that is rounded to nearest.
+// Vector kernels of float arithmetic that the host rounds by itself, or that needs no rounding.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/arithmetic/vector_float.cpp"
 #include <hwy/foreach_target.h>
@@ -72,6 +72,45 @@ HWY_INLINE F32 divide_in_range(F32 a, F32 b) {
   return a / hn::IfThenElse(hn::Abs(b) > splat<F32>(scalar::kLargestDivisor), infinite, b);
 }
 
+// 16-bit floats are compared as integers.
+using S16 = Vector<s16>;
+
+HWY_INLINE S16 magnitude(S16 a) { return a & splat<S16>(0x7FFF); }
+
+template <u16 kInfinity>
+HWY_INLINE Mask<s16> is_nan(S16 a) {
+  return magnitude(a) > splat<S16>(kInfinity);
+}
+
+template <u16 kInfinity>
+HWY_INLINE S16 canonical_half(S16 a) {
+  return hn::IfThenElse(is_nan<kInfinity>(a), splat<S16>(kCanonicalNan16), a);
+}
+
+// An integer in the order of the float, with -0 below +0.
+HWY_INLINE S16 rank(S16 a) { return a ^ magnitude(hn::BroadcastSignBit(a)); }
+
+template <u16 kInfinity, bool kLeast>
+HWY_INLINE U32 extreme_halves(U32 first, U32 second) {
+  const auto a = as<S16>(first);
+  const auto b = as<S16>(second);
+  const auto wins =
+      hn::AndNot(is_nan<kInfinity>(a), kLeast ? rank(a) < rank(b) : rank(a) > rank(b));
+  return as<U32>(
+      canonical_half<kInfinity>(hn::IfThenElse(hn::Or(wins, is_nan<kInfinity>(b)), a, b)));
+}
+
+template <u16 kInfinity>
+HWY_INLINE U32 rectify_halves(U32 pairs) {
+  return as<U32>(hn::Max(canonical_half<kInfinity>(as<S16>(pairs)), splat<S16>(0)));
+}
+
+HWY_INLINE U32 flush_halves(U32 pairs) {
+  const auto a = as<S16>(pairs);
+  const auto tiny = (a & splat<S16>(scalar::kInfinityF16)) == splat<S16>(0);
+  return as<U32>(a ^ hn::IfThenElseZero(tiny, magnitude(a)));
+}
+
 void add_float_handlers(HandlerTable& table) {
   using enum Primitive;
   bind<add_f32, add<F32>>(table);
@@ -98,6 +137,13 @@ void add_float_handlers(HandlerTable& table) {
   bind<div_ftz_f32, flushed<divide<F32>, F32, F32>>(table);
   bind<div_approx_f32, divide_in_range>(table);
   bind<div_approx_ftz_f32, flushed<divide_in_range, F32, F32>>(table);
+  bind<min_f16x2, extreme_halves<scalar::kInfinityF16, true>, 0>(table);
+  bind<min_bf16x2, extreme_halves<scalar::kInfinityBf16, true>, 0>(table);
+  bind<max_f16x2, extreme_halves<scalar::kInfinityF16, false>, 0>(table);
+  bind<max_bf16x2, extreme_halves<scalar::kInfinityBf16, false>, 0>(table);
+  bind<relu_f16x2, rectify_halves<scalar::kInfinityF16>>(table);
+  bind<relu_bf16x2, rectify_halves<scalar::kInfinityBf16>>(table);
+  bind<flush_f16x2, flush_halves>(table);
 #if HWY_NATIVE_FMA
   bind<fma_f32, fused<F32>>(table);
   bind<fma_f64, fused<F64>>(table);

@@ -28,7 +28,10 @@ HWY_INLINE V maximum(V a, V b) {
 }
 HWY_INLINE U32 mul(U32 a, U32 b) { return a * b; }
 HWY_INLINE U32 mad(U32 a, U32 b, U32 c) { return a * b + c; }
-HWY_INLINE S32 absolute(S32 a) { return hn::Abs(a); }
+template <class V>
+HWY_INLINE V absolute(V a) {
+  return hn::Abs(a);
+}
 
 // The products of the lanes' low words, which are read as the lanes of V.
 template <class V>
@@ -118,7 +121,8 @@ void add_integer_handlers(HandlerTable& table) {
   bind<min_u32, minimum<U32>>(table);
   bind<max_s32, maximum<S32>>(table);
   bind<max_u32, maximum<U32>>(table);
-  bind<abs_32, absolute>(table);
+  bind<abs_32, absolute<S32>>(table);
+  bind<abs_64, absolute<S64>>(table);
   bind<dot4_s8, dot4<s16, s16>, 0>(table);
   bind<dot4_u8, dot4<u16, u16>, 0>(table);
   bind<dot4_s8_u8, dot4<s16, u16>, 0>(table);

@@ -36,45 +36,68 @@ HWY_INLINE V relative_to(V value, V error) {
   return error ^ (value & hn::SignBit(hn::DFromV<V>()));
 }
 
-struct WideSum {
-  F64 sum;
-  F64 excess;  // of the true result's magnitude over the nearest float's; only its sign is exact
+// A true result, as a double and what that lacks.
+struct Wide {
+  F64 value;
+  F64 error;
 };
 
-HWY_INLINE WideSum wide_fma(F64 a, F64 b, F64 c) {
+HWY_INLINE Nearest nearest_to(Wide lower, Wide upper) {
+  const F32 nearest = to_floats(lower.value, upper.value);
+  const Pair<F64> back = to_doubles(nearest);
+  // Only the signs of these are exact.
+  const F64 low = relative_to(lower.value, (lower.value - back.lower) + lower.error);
+  const F64 high = relative_to(upper.value, (upper.value - back.upper) + upper.error);
+  const F64 zero = splat<F64>(0);
+  return {as<U32>(nearest), low_words(ones_where<F64>(low < zero), ones_where<F64>(high < zero)),
+          low_words(ones_where<F64>(low > zero), ones_where<F64>(high > zero))};
+}
+
+HWY_INLINE Wide wide_fma(F64 a, F64 b, F64 c) {
   const F64 product = a * b;
   const F64 sum = product + c;
-  const F64 nearest = hn::PromoteTo(Tag<double>(), hn::DemoteTo(hn::Half<Tag<float>>(), sum));
-  return {sum, relative_to(sum, (sum - nearest) + error_of_sum(product, c, sum))};
+  return {sum, error_of_sum(product, c, sum)};
 }
 
 HWY_INLINE Nearest nearest_fma(F32 a, F32 b, F32 c) {
   const Pair<F64> x = to_doubles(a);
   const Pair<F64> y = to_doubles(b);
   const Pair<F64> z = to_doubles(c);
-  const WideSum lower = wide_fma(x.lower, y.lower, z.lower);
-  const WideSum upper = wide_fma(x.upper, y.upper, z.upper);
-  const F64 zero = splat<F64>(0);
-  return {as<U32>(to_floats(lower.sum, upper.sum)),
-          low_words(ones_where<F64>(lower.excess < zero), ones_where<F64>(upper.excess < zero)),
-          low_words(ones_where<F64>(lower.excess > zero), ones_where<F64>(upper.excess > zero))};
+  return nearest_to(wide_fma(x.lower, y.lower, z.lower), wide_fma(x.upper, y.upper, z.upper));
 }
 
 // Adding all ones to a float's bits takes it one step toward zero.
-HWY_INLINE F32 fma_toward_zero(F32 a, F32 b, F32 c) {
-  const Nearest nearest = nearest_fma(a, b, c);
-  return as<F32>(nearest.bits + nearest.inward);
+template <Rounding kRounding>
+HWY_INLINE F32 directed(Nearest nearest) {
+  const auto inner = as<S32>(nearest.bits + nearest.inward);
+  const auto outer = as<S32>(nearest.bits - nearest.outward);
+  if constexpr (kRounding == Rounding::zero) return as<F32>(inner);
+  constexpr bool kUp = kRounding == Rounding::up;
+  return as<F32>(
+      hn::IfNegativeThenElse(as<S32>(nearest.bits), kUp ? inner : outer, kUp ? outer : inner));
 }
 
-HWY_INLINE F32 fma_upward(F32 a, F32 b, F32 c) {
-  const Nearest nearest = nearest_fma(a, b, c);
-  return as<F32>(hn::IfNegativeThenElse(as<S32>(nearest.bits),
-                                        as<S32>(nearest.bits + nearest.inward),
-                                        as<S32>(nearest.bits - nearest.outward)));
+template <Rounding kRounding>
+HWY_INLINE F32 directed_narrowing(Pair<F64> a) {
+  return directed<kRounding>(nearest_to({a.lower, splat<F64>(0)}, {a.upper, splat<F64>(0)}));
 }
 
+template <Rounding kRounding>
+HWY_INLINE F32 directed_fma(F32 a, F32 b, F32 c) {
+  return directed<kRounding>(nearest_fma(a, b, c));
+}
+
+// By symmetry, which also makes terms that cancel give -0.
 HWY_INLINE F32 fma_downward(F32 a, F32 b, F32 c) {
-  return hn::Neg(fma_upward(hn::Neg(a), b, hn::Neg(c)));
+  return hn::Neg(directed_fma<Rounding::up>(hn::Neg(a), b, hn::Neg(c)));
+}
+
+// With the larger term first, the error takes two steps, and overflows only if the sum does.
+HWY_INLINE F64 sum_toward_zero(F64 a, F64 b) {
+  const auto in_order = hn::Abs(a) >= hn::Abs(b);
+  const F64 sum = a + b;
+  const F64 error = hn::IfThenElse(in_order, b, a) - (sum - hn::IfThenElse(in_order, a, b));
+  return as<F64>(as<U64>(sum) + ones_where<U64, double>(relative_to(sum, error) < splat<F64>(0)));
 }
 
 HWY_INLINE F32 rounded_to_odd(Nearest nearest) {
@@ -99,12 +122,6 @@ HWY_INLINE U32 bf16_fma(U32 a, U32 b, U32 c) {
 }
 
 using U16 = Vector<u16>;
-
-HWY_INLINE U32 flush_halves(U32 pairs) {
-  const U16 a = as<U16>(pairs);
-  const U16 tiny = ones_where<U16>((a & splat<U16>(scalar::kInfinityF16)) == splat<U16>(0));
-  return as<U32>(hn::AndNot(hn::ShiftRight<1>(tiny), a));
-}
 
 // Only the AVX2 target converts f16 in hardware. Highway's emulation truncates.
 #if HWY_TARGET == HWY_AVX2
@@ -145,12 +162,15 @@ HWY_INLINE F32 half_fma(F32 a, F32 b, F32 c) {
 
 void add_rounding_handlers(HandlerTable& table) {
   using enum Primitive;
-  bind<fma_rz_f32, fma_toward_zero, 0b010>(table);
+  bind<fma_rz_f32, directed_fma<Rounding::zero>, 0b010>(table);
   bind<fma_rm_f32, fma_downward, 0b110>(table);
-  bind<fma_rp_f32, fma_upward, 0>(table);
+  bind<fma_rp_f32, directed_fma<Rounding::up>, 0>(table);
+  bind<add_rz_f64, sum_toward_zero, 0b10>(table);
+  bind<f64_to_f32_rz, directed_narrowing<Rounding::zero>>(table);
+  bind<f64_to_f32_rm, directed_narrowing<Rounding::down>>(table);
+  bind<f64_to_f32_rp, directed_narrowing<Rounding::up>>(table);
   bind<fma_bf16x2, bf16_fma, 0>(table);
   bind<f32_to_bf16, to_bf16>(table);
-  bind<flush_f16x2, flush_halves>(table);
 #if HWY_TARGET == HWY_AVX2
   bind<f16_to_f32, widen_half>(table);
   bind<f32_to_f16, narrow_to_half>(table);

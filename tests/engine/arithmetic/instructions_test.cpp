@@ -111,6 +111,9 @@ TEST(Lowering, CommonInstructionsAreOneOrTwoVectorPrimitives) {
            "cvt.sat.f32.f32 r0, r1",       "cvt.rni.s32.f32 r0, r1",
            "cvt.rn.f32.u32 r0, r1",        "cvt.rn.f16.f32 h0, r1",
            "cvt.f32.f16 r0, h1",           "fma.rn.f16x2 r0, r1, r2, r3",
+           "add.rz.f64 d0, d1, d2",        "cvt.rni.s64.f64 d0, d1",
+           "cvt.rp.f32.s32 r0, r1",        "max.ftz.f32 r0, r1, r2",
+           "max.bf16x2 r0, r1, r2",        "fma.rn.relu.f16x2 r0, r1, r2, r3",
            "sub.bf16 h0, h1, h2",          "dp4a.s32.s32 r0, r1, r2, r3",
        }) {
     const std::vector<Primitive> primitives = Snippet(text).primitives();
