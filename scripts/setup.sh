@@ -63,7 +63,7 @@ if [[ ${1:-} == lint ]]; then
   exit
 fi
 
-install_packages g++ cmake ninja-build ccache pkg-config \
+install_packages g++ cmake ninja-build ccache pkg-config graphviz \
   libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
   libzstd-dev liblz4-dev libxxhash-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
 has_cuda_13 nvcc || install_cuda

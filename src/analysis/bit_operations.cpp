@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 namespace lanewise::analysis {
 namespace {
@@ -80,8 +81,15 @@ unsigned BitOperations::uniform_from(const Value& value) const {
 
 bool BitOperations::seldom_crosses(const Value& value, std::uint64_t step) const {
   if (threads_.scope() != Scope::interior || value.is_divergent()) return false;
-  const std::uint64_t stride = value.stride[0];
-  return !value.has_runtime_stride(0) && std::min(stride, 0 - stride) <= step / kWarpLanes;
+  // A stride from row to row is a size too, and says nothing against crossing another.
+  if (value.has_runtime_stride(0) || (value.runtime_strides != 0 && step < kLargeSize))
+    return false;
+  const ThreadId last = threads_.group(0).back();
+  double spread = 0;
+  for (unsigned d = 0; d < last.size(); ++d) {
+    if (d == 0 || step < kLargeSize) spread += std::abs(double(value.stride[d])) * last[d];
+  }
+  return step >= kWarpLanes && spread < double(step);
 }
 
 Value BitOperations::masked(const Value& value, std::uint64_t mask) const {
@@ -209,7 +217,8 @@ Value BitOperations::compare(Comparison comparison, const Value& a, const Value&
     return Value::uniform(1);
   }
   if (!b.is_uniform()) return Value::divergent(1);
-  if (!a.is_exact() && seldom_crosses(a, kLargeSize)) return Value::uniform(1);
+  const bool spans_grid = !a.is_exact() && low_mask(a.magnitude) > kMaxBlockThreads;
+  if (spans_grid && seldom_crosses(a, kLargeSize)) return Value::uniform(1);
   if (!ordered) return Value::divergent(1);
 
   // All lanes lie in one aligned window, which is on one side of a bound at a window's edge.

@@ -6,6 +6,8 @@ set_target_properties(lanewise PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BIN
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O0) # CLI11 compiles three times as fast, and runs once
+set_source_files_properties(analyze_command.cpp PROPERTIES
+  COMPILE_DEFINITIONS LANEWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lanewise PRIVATE
   CLI11::CLI11
   lanewise_report

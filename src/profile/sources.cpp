@@ -45,10 +45,9 @@ std::string text_or_nothing(const fs::path& path) {
   }
 }
 
-}  // namespace
-
-void capture_sources(Profile& profile, std::optional<fs::file_time_type> built) {
-  for (const auto& [path, numbers] : executed_lines(profile)) {
+void capture_lines(Profile& profile, const std::map<std::string, std::set<std::uint32_t>>& wanted,
+                   std::optional<fs::file_time_type> built) {
+  for (const auto& [path, numbers] : wanted) {
     SourceFile& file = profile.sources[path];
     file.library = is_library_file(path);
     const std::string text = text_or_nothing(path);
@@ -64,6 +63,22 @@ void capture_sources(Profile& profile, std::optional<fs::file_time_type> built) 
       }
     }
   }
+}
+
+}  // namespace
+
+void capture_sources(Profile& profile, std::optional<fs::file_time_type> built) {
+  capture_lines(profile, executed_lines(profile), built);
+}
+
+void capture_all_sources(Profile& profile, std::optional<fs::file_time_type> built) {
+  std::map<std::string, std::set<std::uint32_t>> lines;
+  for (const ProfiledModule& entry : profile.modules) {
+    for (const ptx::Origin& origin : entry.module->origins) {
+      if (origin.line != 0) lines[entry.module->files[origin.file]].insert(origin.line);
+    }
+  }
+  capture_lines(profile, lines, built);
 }
 
 std::string_view SourceText::line(const Location& where) {

@@ -16,6 +16,9 @@ namespace lanewise::profile {
 // `built` is marked as stale.
 void capture_sources(Profile& profile, std::optional<std::filesystem::file_time_type> built);
 
+// The same for every line that the modules name, whether it ran or not.
+void capture_all_sources(Profile& profile, std::optional<std::filesystem::file_time_type> built);
+
 // The text of source lines, and of PTX lines for code without line information.
 class SourceText {
  public:

@@ -1,0 +1,1 @@
+lanewise_benchmark(analysis lanewise_report benchmark::benchmark_main)

@@ -1,0 +1,207 @@
+#include "findings/static_verdicts.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/block_frequencies.hpp"
+#include "analysis/divergence.hpp"
+#include "analysis/frames.hpp"
+#include "analysis/synchronization.hpp"
+#include "analysis/transfer.hpp"
+#include "profile/attribution.hpp"
+
+namespace lanewise::findings {
+namespace {
+
+using analysis::Divergence;
+using analysis::Scope;
+using analysis::Site;
+
+profile::KernelProfile unlaunched(const profile::Profile& subject, const ptx::Module& module,
+                                  const std::vector<ptx::FunctionId>& functions) {
+  profile::KernelProfile kernel;
+  while (&subject.module_of(kernel) != &module) ++kernel.module;
+  for (const ptx::FunctionId function : functions) kernel.functions.push_back({function});
+  return kernel;
+}
+
+class Judge {
+ public:
+  Judge(const profile::Profile& subject, analysis::ModuleSsa& ssa, ptx::FunctionId kernel,
+        std::optional<ptx::Extent> block, const std::optional<Observations>& observations)
+      : ssa_(ssa),
+        module_(ssa.module()),
+        observations_(observations),
+        verdicts_{.module = &module_, .kernel = kernel, .observed = observations.has_value()},
+        proof_(ssa, kernel, {block}),
+        attribution_(subject, unlaunched(subject, module_, proof_.functions())),
+        frequencies_(analysis::kernel_frequencies(ssa, proof_.functions())) {
+    verdicts_.block = proof_.threads().block();
+    for (const ptx::FunctionId id : proof_.functions()) positions_.emplace(id, positions_.size());
+  }
+
+  KernelVerdicts judge() && {
+    for (const Site& site : proof_.sites()) {
+      const ptx::Instruction& code = analysis::instruction_at(module_, site);
+      if (analysis::is_conditional_branch(code)) add_branch(site);
+      for (const analysis::Access& access : analysis::accesses_of(code)) add_access(site, access);
+      add_hazard(site, code);
+      if (code.opcode == ptx::Opcode::unknown || analysis::calls_unknown_code(module_, code)) {
+        verdicts_.unknowns.push_back(verdict_at(site));
+      }
+      for (const ptx::RegisterId reg : ptx::registers_written(code)) {
+        const analysis::Value value = proof_.written(site, reg);
+        if (value.is_reached()) verdicts_.values.push_back({site, reg, value});
+      }
+    }
+    for (const ptx::FunctionId function : proof_.functions()) add_blocks(function);
+    return std::move(verdicts_);
+  }
+
+ private:
+  const Divergence& under(Scope scope) {
+    if (scope == Scope::row && verdicts_.block) return proof_;
+    return others_
+        .try_emplace(scope, ssa_, verdicts_.kernel,
+                     analysis::DivergenceOptions{verdicts_.block, scope})
+        .first->second;
+  }
+
+  Location line_of(const Site& site) const {
+    return attribution_.at(positions_.at(site.function), site.block, site.instruction).line;
+  }
+
+  std::vector<Note> notes(const analysis::Explanation& explanation, const Site& subject) const {
+    return notes_of(module_, explanation, subject, [this](const Site& at) { return line_of(at); });
+  }
+
+  const engine::BlockCounts* counts_of(ptx::FunctionId function, ptx::BlockId block) const {
+    const auto found = observations_->functions.find(function);
+    return found == observations_->functions.end() ? nullptr : &found->second->blocks[block];
+  }
+
+  Verdict verdict_at(const Site& site) const {
+    Verdict verdict{.site = site,
+                    .line = line_of(site),
+                    .ptx = ptx::ptx_location(module_, module_.functions[site.function],
+                                             analysis::instruction_at(module_, site)),
+                    .frequency = frequencies_.at(site.function)[site.block]};
+    if (observations_) {
+      const engine::BlockCounts* counts = counts_of(site.function, site.block);
+      verdict.observed =
+          counts != nullptr ? counts->instructions[site.instruction] : engine::InstructionCounts{};
+    }
+    return verdict;
+  }
+
+  // `if (threadIdx.x >= n) return;`, in a kernel that is meant for one block.
+  bool guards_block(const Site& site) {
+    const analysis::Ssa& ssa = ssa_.function(site.function);
+    const analysis::Step& branch = ssa.steps[ssa.step_at(site.block, site.instruction)];
+    if (!ssa.flow.nodes[branch.node].exits_early) return false;
+    const analysis::Step& source = ssa.step_of(ssa.uses_of(branch)[0].definition);
+    if (source.kind != analysis::StepKind::instruction) return false;
+    const ptx::Instruction& compare = ssa.instruction_of(source);
+    if (!analysis::is_ordering(compare) || compare.operands.size() != 3) return false;
+    const Site at{site.function, ssa.flow.nodes[source.node].block, source.index};
+    analysis::Value index = under(Scope::row).operand(at, compare.operands[1]);
+    analysis::Value bound = under(Scope::row).operand(at, compare.operands[2]);
+    if (index.is_uniform()) std::swap(index, bound);
+    return index.is_exact() && bound.is_uniform() && !bound.is_constant() &&
+           ssa.flow.cycle_of(branch.node) == analysis::kNoCycle;
+  }
+
+  BranchKind kind_of(const Site& site) {
+    if (proof_.is_uniform_branch(site)) return BranchKind::uniform;
+    if (under(Scope::row).is_uniform_branch(site)) return BranchKind::block_shape;
+    const bool at_bounds = under(Scope::interior).is_uniform_branch(site) || guards_block(site);
+    return at_bounds ? BranchKind::bounds : BranchKind::divergent;
+  }
+
+  void add_branch(const Site& site) {
+    BranchVerdict& branch = verdicts_.branches.emplace_back(verdict_at(site), kind_of(site));
+    // The reason that remains under the mildest assumptions is the one that matters.
+    const Divergence& by = branch.kind == BranchKind::divergent ? under(Scope::interior) : proof_;
+    branch.notes = notes(by.explain_branch(site), site);
+  }
+
+  void add_access(const Site& site, const analysis::Access& access) {
+    AccessVerdict verdict{verdict_at(site), access.kind, access.bytes};
+    const Divergence* by = &under(Scope::row);
+    verdict.address = by->operand(site, *access.address);
+    if (!verdict.address.is_reached()) return;
+    if (verdict.address.is_divergent()) {
+      by = &under(Scope::interior);
+      verdict.address = by->operand(site, *access.address);
+      verdict.away_from_bounds = !verdict.address.is_divergent();
+    }
+    verdict.shape = analysis::classify(access, verdict.address, by->threads());
+    if (verdict.shape.pattern >= analysis::Pattern::strided || verdict.shape.bank_ways > 1) {
+      verdict.notes = notes(by->explain_operand(site, *access.address), site);
+    }
+    verdicts_.accesses.push_back(std::move(verdict));
+  }
+
+  bool needs_whole_warp(const Site& site, const ptx::Instruction& code) const {
+    const ptx::Operand* mask = analysis::member_mask(code);
+    if (mask == nullptr) return code.has(ptx::Modifier::aligned);
+    const analysis::Value members = analysis::resize(proof_.operand(site, *mask), 32);
+    return members.is_constant() && members.base == analysis::low_mask(analysis::kWarpLanes);
+  }
+
+  void add_hazard(const Site& site, const ptx::Instruction& code) {
+    const bool is_barrier = analysis::is_barrier(code);
+    if (!is_barrier && !needs_whole_warp(site, code)) return;
+    const Scope scope = analysis::is_block_barrier(code) ? Scope::block : Scope::row;
+    const std::optional<analysis::Absence> absence = under(scope).absence(site);
+    if (!absence) return;
+    Hazard& hazard = verdicts_.hazards.emplace_back(verdict_at(site), is_barrier,
+                                                    absence->have_ended, absence->choice);
+    hazard.notes = notes(absence->explanation, site);
+  }
+
+  void add_blocks(ptx::FunctionId function) {
+    const std::vector<ptx::BasicBlock>& blocks = module_.functions[function].blocks;
+    for (ptx::BlockId id = 0; id < blocks.size(); ++id) {
+      BlockVerdict& block = verdicts_.blocks.emplace_back(function, id);
+      const std::uint32_t size = blocks[id].instructions.size();
+      if (size != 0) block.line = line_of({function, id, size - 1});
+      block.frequency = frequencies_.at(function)[id];
+      if (!observations_) continue;
+      const engine::BlockCounts* counts = counts_of(function, id);
+      block.observed_warps = counts != nullptr ? counts->warps : 0;
+    }
+  }
+
+  analysis::ModuleSsa& ssa_;
+  const ptx::Module& module_;
+  const std::optional<Observations>& observations_;
+  KernelVerdicts verdicts_;
+  Divergence proof_;
+  std::map<Scope, Divergence> others_;
+  profile::Attribution attribution_;
+  std::map<ptx::FunctionId, std::vector<double>> frequencies_;
+  std::map<ptx::FunctionId, std::size_t> positions_;  // in the attribution
+};
+
+}  // namespace
+
+std::string_view name_of(BranchKind kind) {
+  constexpr std::string_view kNames[] = {"uniform", "block_shape", "bounds", "divergent"};
+  return kNames[static_cast<int>(kind)];
+}
+
+std::array<std::size_t, 3> KernelVerdicts::count_values() const {
+  std::array<std::size_t, 3> counts{};
+  for (const WrittenValue& written : values) ++counts[static_cast<int>(written.value.kind())];
+  return counts;
+}
+
+KernelVerdicts judge_kernel(const profile::Profile& subject, analysis::ModuleSsa& ssa,
+                            ptx::FunctionId kernel, std::optional<ptx::Extent> block,
+                            const std::optional<Observations>& observations) {
+  if (!block && observations) block = observations->block;
+  return Judge(subject, ssa, kernel, block, observations).judge();
+}
+
+}  // namespace lanewise::findings

@@ -1,0 +1,2 @@
+add_subdirectory(kernels)
+lanewise_test(fuzz lanewise_random_kernels lanewise_analysis lanewise_profile)

@@ -1,0 +1,2 @@
+lanewise_library(random_kernels PUBLIC lanewise_engine lanewise_ptx)
+target_include_directories(lanewise_random_kernels PUBLIC ${PROJECT_SOURCE_DIR}/tests)
