@@ -82,12 +82,13 @@ struct Guard {
   bool operator==(const Guard&) const = default;
 };
 
-// How a mnemonic was written, so that it prints the same. It has no bearing on the meaning.
+// How an instruction was written, so that it prints the same. It has no bearing on the meaning.
 struct WordOrder {
   static constexpr std::uint8_t kLast = 0xFF;
   std::uint8_t modifiers_before_space = kLast;
   std::uint8_t modifiers_before_types = kLast;
   enum class Qualifier : std::uint8_t { none, cta, entry, func } space_qualifier = Qualifier::none;
+  std::uint8_t braced_operands = 0;  // a bit for each that was {a}, as matrix fragments must be
 };
 
 struct Instruction {

@@ -4,6 +4,7 @@
 
 #include "ptx/print/declarations.hpp"
 #include "ptx/print/function.hpp"
+#include "ptx/print/instruction.hpp"
 #include "ptx/syntax/lexer.hpp"
 
 namespace lanewise::ptx {
@@ -54,7 +55,7 @@ std::string print(const Module& module) {
 
 std::string print(const Module& module, const Function& function, const Instruction& instruction) {
   std::string text;
-  print_instruction(module, function, instruction, text);
+  print_instruction(module, function, WholeVectors(), instruction, text);
   return text;
 }
 

@@ -44,16 +44,16 @@ Verdict check_access(const Site& site) {
   return std::nullopt;
 }
 
-// A scalar video instruction has a fourth operand if it combines its result with that, or merges
+// A scalar video instruction needs a fourth operand if it combines its result with that, or merges
 // into a part of it, and cannot do both.
 Verdict check_scalar_video(const Instruction& instruction) {
   const bool combines = instruction.has(Modifier::add) || instruction.has(Modifier::min) ||
                         instruction.has(Modifier::max);
   const bool merges = instruction.operands[0].selector_unit != 0;
-  if (instruction.operands.size() == 3U + combines + merges) return std::nullopt;
+  if (instruction.operands.size() >= 3U + combines + merges) return std::nullopt;
   return Flaw{
-      fmt::format("the fourth operand of '{}' is missing or has no use", mnemonic(instruction)),
-      "give one with either .add, .min or .max, or a selector on the result"};
+      fmt::format("'{}' lacks an operand to combine its result with", mnemonic(instruction)),
+      "give a fourth, and either .add, .min or .max or a selector on the result"};
 }
 
 Verdict check(const Site& site) {

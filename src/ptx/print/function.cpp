@@ -6,119 +6,13 @@
 #include <utility>
 
 #include "ptx/print/declarations.hpp"
+#include "ptx/print/instruction.hpp"
 #include "ptx/syntax/lexer.hpp"
 
 namespace lanewise::ptx {
 namespace {
 
 using Kind = Operand::Kind;
-
-std::string label_of(const Function& function, BlockId block) {
-  const std::string& label = function.blocks[block].label;
-  return label.empty() ? fmt::format("$L__block{}", block) : label;
-}
-
-// A parameter that is a vector register is declared under a name of its own, and its elements,
-// which are registers to us, are printed as name.x and so on.
-std::string vector_name(const Function& function, const Operand& vector) {
-  const std::string& first = function.registers[vector.elements[0].id].name;
-  return first.substr(0, first.rfind('_'));
-}
-
-class InstructionPrinter {
- public:
-  InstructionPrinter(const Module& module, const Function& function, std::string& text)
-      : module_(module), function_(function), text_(text) {
-    for (const auto* formals : {&function.results, &function.parameters}) {
-      for (const Operand& formal : *formals) {
-        for (std::size_t at = 0; at < formal.elements.size(); ++at) {
-          vector_elements_[formal.elements[at].id] =
-              vector_name(function, formal) + '.' + "xyzw"[at % 4];
-        }
-      }
-    }
-  }
-
-  void print(const Instruction& instruction) {
-    if (instruction.guard) {
-      text_ += instruction.guard.negated ? "@!" : "@";
-      text_.append(register_name(instruction.guard.predicate)).append(" ");
-    }
-    text_ += mnemonic(instruction);
-    const char* separator = " ";
-    for (const Operand& operand : instruction.operands) {
-      if (operand.kind == Kind::list && operand.elements.empty()) continue;
-      text_ += std::exchange(separator, ", ");
-      print_operand(operand);
-    }
-  }
-
- private:
-  const std::string& register_name(RegisterId id) const {
-    const auto element = vector_elements_.find(id);
-    return element == vector_elements_.end() ? function_.registers[id].name : element->second;
-  }
-
-  void print_elements(const Operand& operand, const char* open, const char* separator,
-                      const char* close) {
-    text_ += open;
-    for (const Operand& element : operand.elements) {
-      if (&element != operand.elements.data()) text_ += separator;
-      print_operand(element);
-    }
-    text_ += close;
-  }
-
-  void print_operand(const Operand& operand) {
-    if (operand.address) text_ += '[';
-    if (operand.negated) {
-      text_ += operand.kind == Kind::reg && function_.registers[operand.id].type != Type::pred
-                   ? '-'
-                   : '!';
-    }
-    print_base(operand);
-    if (operand.selector_unit != 0) {
-      text_ += fmt::format(".{}{:0{}x}", operand.selector_unit, operand.selector,
-                           operand.selector_digits);
-    }
-    if (!operand.is_literal() && operand.kind != Kind::special)
-      text_ += print_offset(operand.value);
-    if (operand.address) text_ += ']';
-  }
-
-  void print_base(const Operand& operand) {
-    switch (operand.kind) {
-      case Kind::sink: text_ += '_'; break;
-      case Kind::reg: text_ += register_name(operand.id); break;
-      case Kind::special: print_special(operand); break;
-      case Kind::integer:
-      case Kind::f32:
-      case Kind::f64: text_ += print_literal(operand); break;
-      case Kind::module_variable: text_ += module_.variables[operand.id].name; break;
-      case Kind::variable: text_ += function_.variables[operand.id].name; break;
-      case Kind::function: text_ += module_.functions[operand.id].name; break;
-      case Kind::label: text_ += label_of(function_, operand.id); break;
-      case Kind::branch_targets: text_ += function_.branch_targets[operand.id].name; break;
-      case Kind::prototype: text_ += function_.prototypes[operand.id].name; break;
-      case Kind::vector: print_elements(operand, "{", ", ", "}"); break;
-      case Kind::pair: print_elements(operand, "", "|", ""); break;
-      case Kind::list: print_elements(operand, "(", ", ", ")"); break;
-      case Kind::tuple: print_elements(operand, "[", ", ", "]"); break;
-    }
-  }
-
-  void print_special(const Operand& operand) {
-    const auto special = static_cast<Special>(operand.id);
-    text_ += name_of(special);
-    if (special >= Special::envreg) text_ += std::to_string(operand.value);
-    if (special == Special::pm_64) text_ += "_64";
-  }
-
-  const Module& module_;
-  const Function& function_;
-  std::string& text_;
-  std::map<RegisterId, std::string> vector_elements_;
-};
 
 template <typename Items, typename Print>
 std::string join(const Items& items, std::string_view separator, Print print) {
@@ -127,14 +21,16 @@ std::string join(const Items& items, std::string_view separator, Print print) {
   return text;
 }
 
+std::string print_register_type(Type type, std::size_t length) {
+  return fmt::format(".reg {}.{}", length > 1 ? fmt::format(".v{} ", length) : "", info(type).name);
+}
+
 std::string print_formal(const Function& function, const Operand& formal) {
   if (formal.kind == Kind::variable) {
     return print_declarator(function.variables[formal.id], function.variables[formal.id].name);
   }
   const auto& [name, type] = function.registers[elements_of(formal)[0].id];
-  if (formal.kind == Kind::reg) return fmt::format(".reg .{} {}", info(type).name, name);
-  return fmt::format(".reg .v{} .{} {}", formal.elements.size(), info(type).name,
-                     vector_name(function, formal));
+  return print_register_type(type, elements_of(formal).size()) + ' ' + name;
 }
 
 void print_head(const Function& function, bool with_tuning, std::string& text) {
@@ -171,7 +67,7 @@ void mark_uses(const Operand& operand, std::vector<bool>& seen, std::vector<Regi
 }
 
 // By type and then by first use, so that the text does not depend on how they are numbered.
-void print_registers(const Function& function, std::string& text) {
+void print_registers(const Function& function, const WholeVectors& vectors, std::string& text) {
   constexpr std::size_t kNamesPerLine = 12;
   std::vector<bool> seen(function.registers.size());
   std::vector<RegisterId> order;
@@ -185,13 +81,16 @@ void print_registers(const Function& function, std::string& text) {
       for (const Operand& operand : instruction.operands) mark_uses(operand, seen, order);
     }
   }
-  std::map<Type, std::vector<RegisterId>> by_type;
-  for (const RegisterId id : order) by_type[function.registers[id].type].push_back(id);
+  std::map<std::pair<Type, std::size_t>, std::vector<RegisterId>> by_type;
+  for (const RegisterId id : order) {
+    const WholeVectors::Member member = vectors.find(id);
+    if (member.index == 0) by_type[{function.registers[id].type, member.length}].push_back(id);
+  }
   for (const auto& [type, ids] : by_type) {
     for (std::size_t at = 0; at < ids.size(); at += kNamesPerLine) {
       const auto line = std::span(ids).subspan(at, std::min(kNamesPerLine, ids.size() - at));
       text +=
-          fmt::format("\t.reg .{} {};\n", info(type).name,
+          fmt::format("\t{} {};\n", print_register_type(type.first, type.second),
                       join(line, ", ", [&](RegisterId id) { return function.registers[id].name; }));
     }
   }
@@ -253,7 +152,14 @@ void print_function_definition(const Module& module, const Function& function, L
                                std::string& text) {
   print_head(function, true, text);
   text += "\n{\n";
-  print_registers(function, text);
+  WholeVectors vectors;
+  vectors.add_those_in(function.results);
+  vectors.add_those_in(function.parameters);
+  for (const BasicBlock& block : function.blocks) {
+    for (const Instruction& instruction : block.instructions)
+      vectors.add_those_passed_by(instruction);
+  }
+  print_registers(function, vectors, text);
   print_variables(module, function, text);
   for (const Prototype& prototype : function.prototypes) {
     text += fmt::format("\t{}: {};\n", prototype.name, print_prototype(module, prototype));
@@ -264,7 +170,6 @@ void print_function_definition(const Module& module, const Function& function, L
                     join(targets.blocks, ", ", [&](BlockId id) { return label_of(function, id); }));
   }
   lines.start_function();
-  InstructionPrinter printer(module, function, text);
   const std::vector<bool> is_target = branched_to(function);
   for (BlockId id = 0; id < function.blocks.size(); ++id) {
     if (is_target[id]) text.append(label_of(function, id)).append(":\n");
@@ -277,16 +182,11 @@ void print_function_definition(const Module& module, const Function& function, L
         text += fmt::format("\t.pragma \"used_bytes_mask {}\";\n", instruction.used_bytes);
       }
       text += '\t';
-      printer.print(instruction);
+      print_instruction(module, function, vectors, instruction, text);
       text += ";\n";
     }
   }
   text += "}\n";
-}
-
-void print_instruction(const Module& module, const Function& function,
-                       const Instruction& instruction, std::string& text) {
-  InstructionPrinter(module, function, text).print(instruction);
 }
 
 }  // namespace lanewise::ptx

@@ -1,4 +1,4 @@
-// Prints functions and their instructions.
+// Prints the heads and bodies of functions.
 #pragma once
 
 #include <string>
@@ -12,7 +12,5 @@ namespace lanewise::ptx {
 void print_function_declaration(const Function& function, std::string& text);
 void print_function_definition(const Module& module, const Function& function, LinePrinter& lines,
                                std::string& text);
-void print_instruction(const Module& module, const Function& function,
-                       const Instruction& instruction, std::string& text);
 
 }  // namespace lanewise::ptx

@@ -149,12 +149,16 @@ class BodyParser {
                                                                      : kNone;
     operands_.clear();
     do {
+      const bool braced = lexer_.at('{');
       if (operands_.size() == label_at) {
         operands_.push_back(take_label());
       } else if (instruction.opcode == Opcode::unknown) {
         operands_.push_back(parse_any_operand(instruction));
       } else {
         operands_.push_back(parse_operand(context_, instruction));
+      }
+      if (braced && operands_.back().elements.empty() && operands_.size() <= 8) {
+        instruction.word_order.braced_operands |= 1U << (operands_.size() - 1);
       }
     } while (lexer_.accept(','));
     instruction.operands.assign(std::move_iterator(operands_.begin()),

@@ -61,6 +61,9 @@ Variable parse_head(Lexer& lexer) {
   if (head.type == Type::pred && head.space != Space::reg) {
     lexer.fail("a predicate cannot live in memory", "declare it with .reg, or as .b8");
   }
+  if (head.vector_width > 4 && head.space == Space::reg) {
+    lexer.fail("a vector register has at most 4 elements", "write the 8 registers in braces");
+  }
   if (head.alignment == 0) head.alignment = bytes_of(head.type) * head.vector_width;
   return head;
 }

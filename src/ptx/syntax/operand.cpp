@@ -167,7 +167,7 @@ Operand parse_operand_list(ParseContext& context) {
   lexer.expect('(', "before the call's arguments");
   if (lexer.accept(')')) return list;
   do {
-    list.elements.push_back(parse_scalar_or_vector(context));
+    list.elements.push_back(parse_scalar(context));
   } while (lexer.accept(','));
   lexer.expect(')', "to close the list");
   return list;

@@ -5,14 +5,14 @@
 namespace lanewise::ptx {
 namespace {
 
-// Makes the register, or one for each element, when `id` is still kNone.
+// Makes the register when `id` is still kNone. A vector v becomes v, v_1, v_2 and v_3.
 Operand use_register(Function& function, std::string_view name, Type type, unsigned width,
                      RegisterId& id) {
   if (id == kNone) {
     id = static_cast<RegisterId>(function.registers.size());
     for (unsigned element = 0; element < width; ++element) {
       function.registers.push_back({std::string(name), type});
-      if (width > 1) function.registers.back().name += {'_', static_cast<char>('0' + element)};
+      if (element > 0) function.registers.back().name += {'_', static_cast<char>('0' + element)};
     }
   }
   if (width == 1) return {.kind = Operand::Kind::reg, .id = id};

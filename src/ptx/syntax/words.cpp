@@ -81,7 +81,11 @@ bool add_word(Instruction& instruction, std::string_view word) {
   }
   if (add_space(instruction, word)) return true;
   const std::optional<Modifier> modifier = find_modifier(word);
-  if (modifier) instruction.modifiers.push_back(*modifier);
+  // A repeated word says nothing new, except in a matrix's layouts and a policy's priorities.
+  const bool may_repeat = modifier == Modifier::row || modifier == Modifier::col ||
+                          instruction.opcode == Opcode::createpolicy;
+  if (modifier && (may_repeat || !instruction.has(*modifier)))
+    instruction.modifiers.push_back(*modifier);
   return modifier && instruction.modifiers.size() <= kMaxModifiers;
 }
 
