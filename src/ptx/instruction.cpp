@@ -5,23 +5,6 @@
 namespace lanewise::ptx {
 namespace {
 
-// Rounds to the nearest value, ties to even, of a 16-bit format with the given fraction.
-std::uint64_t round_to_16_bits(double value, int fraction_bits) {
-  const auto bits = std::bit_cast<std::uint64_t>(value);
-  const std::uint64_t sign = bits >> 63 << 15;
-  if (value != value) return 0x7FFF;
-  const int top_exponent = (1 << (15 - fraction_bits)) - 1;
-  const int exponent = static_cast<int>(bits >> 52 & 0x7FF) - 1023 + top_exponent / 2;
-  if (exponent >= top_exponent) return sign | std::uint64_t(top_exponent) << fraction_bits;
-  const int dropped = 52 - fraction_bits + std::max(0, 1 - exponent);
-  if (dropped > 53) return sign;
-  const std::uint64_t significand = (bits & ((1ULL << 52) - 1)) | 1ULL << 52;
-  const std::uint64_t bias = (1ULL << (dropped - 1)) - 1 + (significand >> dropped & 1);
-  // The leading bit of the significand adds the last 1 to the exponent.
-  return sign | ((std::uint64_t(std::max(0, exponent - 1)) << fraction_bits) +
-                 ((significand + bias) >> dropped));
-}
-
 double literal_value(const Operand& literal) {
   switch (literal.kind) {
     case Operand::Kind::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(literal.value));
@@ -48,8 +31,6 @@ std::uint64_t literal_bits(const Operand& literal, Type type) {
   switch (type) {
     case Type::none: return bits;
     case Type::pred: return bits != 0;
-    case Type::f16: return round_to_16_bits(literal_value(literal), 10);
-    case Type::bf16: return round_to_16_bits(literal_value(literal), 7);
     case Type::f64: return std::bit_cast<std::uint64_t>(literal_value(literal));
     case Type::b32:
       if (is_integer) break;

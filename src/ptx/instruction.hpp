@@ -125,7 +125,8 @@ inline std::span<const Operand> elements_of(const Operand& operand) {
 }
 
 // The bits that a literal stands for as an operand of the given type: 1.5 is rounded for an f32
-// instruction, and any integer but 0 is 1 for a predicate.
+// instruction, and any integer but 0 is 1 for a predicate. The other floating types have no
+// literals.
 std::uint64_t literal_bits(const Operand& literal, Type type);
 
 // The registers that an instruction reads (its guard and addresses too) and writes.

@@ -123,7 +123,7 @@ struct Origin {
   std::uint32_t file = 0;  // into Module::files
   std::uint32_t line = 0;  // 0 for code that the compiler made up
   std::uint32_t column = 0;
-  std::uint32_t inlined_at = kNone;  // into Module::origins
+  std::uint32_t inlined_at = kNone;  // into Module::origins, before this one
   std::uint32_t function = kNone;    // into Module::inlined_functions, if it was inlined
 
   bool operator==(const Origin&) const = default;

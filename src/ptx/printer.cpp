@@ -10,20 +10,35 @@
 namespace lanewise::ptx {
 namespace {
 
-// A variable that an earlier one's initial value refers to, as can happen after linking, is
+// Each variable follows those that its initial value refers to. Where they form a cycle, one is
 // announced with .extern.
 void print_variables(const Module& module, std::string& text) {
-  std::vector<bool> announced(module.variables.size());
-  for (std::size_t id = 0; id < module.variables.size(); ++id) {
-    for (const Relocation& relocation : module.variables[id].relocations) {
-      const Operand& target = relocation.target;
-      if (target.kind != Operand::Kind::module_variable || target.id <= id || announced[target.id])
-        continue;
-      announced[target.id] = true;
-      const Variable& later = module.variables[target.id];
-      text += fmt::format(".extern {};\n", print_declarator(later, later.name));
+  enum class State : std::uint8_t { unseen, waiting, declared };
+  std::vector<State> states(module.variables.size());
+  std::vector<std::pair<std::size_t, std::size_t>> path;  // a variable, and its next relocation
+  const auto need = [&](std::size_t id) {
+    if (states[id] == State::unseen) {
+      states[id] = State::waiting;
+      path.emplace_back(id, 0);
+    } else if (states[id] == State::waiting) {
+      states[id] = State::declared;
+      text += fmt::format(".extern {};\n",
+                          print_declarator(module.variables[id], module.variables[id].name));
     }
-    text += print_variable(module, nullptr, module.variables[id]);
+  };
+  for (std::size_t root = 0; root < states.size(); ++root) {
+    for (need(root); !path.empty();) {
+      auto& [id, next] = path.back();
+      const Variable& variable = module.variables[id];
+      if (next < variable.relocations.size()) {
+        const Operand& target = variable.relocations[next++].target;
+        if (target.kind == Operand::Kind::module_variable) need(target.id);
+      } else {
+        text += print_variable(module, nullptr, variable);
+        states[id] = State::declared;
+        path.pop_back();
+      }
+    }
   }
 }
 

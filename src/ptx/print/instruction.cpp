@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ptx/print/declarations.hpp"
+#include "ptx/syntax/words.hpp"
 
 namespace lanewise::ptx {
 namespace {
@@ -92,10 +93,22 @@ class InstructionPrinter {
       case Kind::label: text_ += label_of(function_, operand.id); break;
       case Kind::branch_targets: text_ += function_.branch_targets[operand.id].name; break;
       case Kind::prototype: text_ += function_.prototypes[operand.id].name; break;
-      case Kind::vector: print_elements(operand, "{", ", ", "}"); break;
+      case Kind::vector: print_vector(operand); break;
       case Kind::pair: print_elements(operand, "", "|", ""); break;
       case Kind::list: print_elements(operand, "(", ", ", ")"); break;
       case Kind::tuple: print_elements(operand, "[", ", ", "]"); break;
+    }
+  }
+
+  // ptxas takes %tid, but not its elements in braces, as the source of a mov.v4.
+  void print_vector(const Operand& vector) {
+    const Operand& first = vector.elements[0];
+    const std::string_view name =
+        first.kind == Kind::special ? name_of(static_cast<Special>(first.id)) : "";
+    if (name.ends_with(".x") && find_special(name.substr(0, name.size() - 2)) == vector) {
+      text_ += name.substr(0, name.size() - 2);
+    } else {
+      print_elements(vector, "{", ", ", "}");
     }
   }
 

@@ -70,6 +70,10 @@ class BodyParser {
       origin_ = context_.lines.parse_loc();
     } else if (lexer_.accept(".pragma")) {
       for (std::string& pragma : parse_pragma(lexer_)) add_pragma(std::move(pragma));
+    } else if (lexer_.accept(".target")) {  // it may widen the features for what follows
+      do {
+        lexer_.expect(Token::Kind::name, "a target such as sm_80");
+      } while (lexer_.accept(','));
     } else if (lexer_.accept(".file")) {
       context_.lines.parse_file();
     } else {

@@ -105,10 +105,9 @@ class Evaluator {
     const Value if_true = conditional(depth + 1);
     lexer_.expect(':', "in the conditional expression");
     const Value if_false = conditional(depth + 1);
-    Value chosen = integer(condition, "?").bits != 0 ? if_true : if_false;
+    const Value chosen = integer(condition, "?").bits != 0 ? if_true : if_false;
     if (is_float(if_true.type) || is_float(if_false.type)) return from_real(chosen.real());
-    if (if_true.type != if_false.type) chosen.type = Type::u64;
-    return chosen;
+    return chosen;  // ptxas keeps its signedness, whatever the other's
   }
 
  private:

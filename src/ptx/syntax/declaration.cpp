@@ -25,7 +25,9 @@ std::uint32_t parse_alignment(Lexer& lexer) {
 }
 
 bool is_storable(Type type) {
-  return type == Type::f16x2 || type == Type::pred || (bits_of(type) >= 8 && !is_packed(type));
+  if (is_float(type))
+    return type == Type::f16 || type == Type::f16x2 || type == Type::f32 || type == Type::f64;
+  return type == Type::pred || (bits_of(type) >= 8 && !is_packed(type));
 }
 
 // Everything before the first name: the space, the alignment, the type and attributes.
@@ -57,6 +59,10 @@ Variable parse_head(Lexer& lexer) {
     lexer.advance();
   }
   if (head.space == Space::generic) lexer.fail_expecting("a state space, such as .param");
+  if (head.space == Space::tex || head.space == Space::shared_cluster) {
+    lexer.fail(fmt::format("nothing can be declared in .{}", name_of(head.space)),
+               head.space == Space::tex ? "use .global .texref" : "use .shared");
+  }
   if (head.type == Type::none) lexer.fail_expecting("a type, such as .b32");
   if (head.type == Type::pred && head.space != Space::reg) {
     lexer.fail("a predicate cannot live in memory", "declare it with .reg, or as .b8");
@@ -163,7 +169,8 @@ void parse_declaration(ParseContext& context, Linkage linkage) {
   Lexer& lexer = context.lexer;
   Variable head = parse_head(lexer);
   head.linkage = linkage;
-  if (context.function == nullptr && (head.space == Space::reg || head.space == Space::param)) {
+  if (context.function == nullptr &&
+      (head.space == Space::reg || head.space == Space::param || head.space == Space::local)) {
     lexer.fail(fmt::format(".{} cannot be declared outside a function", name_of(head.space)),
                "move the declaration into the function that uses it");
   }

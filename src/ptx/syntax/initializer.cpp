@@ -63,13 +63,21 @@ class InitializerParser {
     if (at_address()) return parse_address(offset, bytes_of(variable_.type), 0);
     const Operand value = parse_constant(lexer_);
     if (lexer_.at('(')) return parse_masked(offset, static_cast<std::uint64_t>(value.value));
-    if (value.kind != Operand::Kind::integer && !is_float(variable_.type) &&
-        info(variable_.type).kind != TypeKind::bits) {
-      lexer_.fail(quote(variable_.name) + " holds integers, and this value is not one",
-                  "write a whole number, or change the variable's type");
-    }
+    check_kind(value);
     const std::uint64_t bits = literal_bits(value, variable_.type);
     std::memcpy(&variable_.initial_bytes[offset], &bits, std::min(bytes_of(variable_.type), 8U));
+  }
+
+  void check_kind(const Operand& value) const {
+    const Type type = variable_.type;
+    const bool is_real = type == Type::f32 || type == Type::f64;
+    if (value.kind == Operand::Kind::integer ? !is_float(type)
+                                             : is_real || type == Type::b32 || type == Type::b64)
+      return;
+    lexer_.fail(fmt::format("this value cannot initialise {}, which is .{}", quote(variable_.name),
+                            info(type).name),
+                is_real ? "write a floating-point literal, such as 1.0"
+                        : "write an integer, and declare 16-bit floats as .b16");
   }
 
   // 0xFF00(x) is one byte of x.

@@ -94,9 +94,11 @@ void LineTable::parse_strings() {
       do {
         strings_ += static_cast<char>(parse_integer_constant(lexer_));
       } while (lexer_.accept(','));
-    } else {
-      string_labels_[lexer_.expect(Token::Kind::name, "a label, .b8 or '}'")] = strings_.size();
-      lexer_.expect(':', "after the label");
+    } else if (lexer_.at(Token::Kind::end)) {
+      lexer_.fail_expecting("'}' to close the section");
+    } else {  // wider data holds no names
+      const std::string_view label = lexer_.take();
+      if (lexer_.accept(':')) string_labels_[label] = strings_.size();
     }
   }
 }

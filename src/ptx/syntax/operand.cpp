@@ -17,18 +17,6 @@ bool is_symbol(const Token& token) {
   return token.kind == Token::Kind::name && token.text != "WARP_SZ";
 }
 
-// %tid and its like are vectors of four, whose last element is zero.
-std::optional<Operand> find_special_vector(std::string_view name) {
-  Operand vector{.kind = Kind::vector};
-  for (const char* element : {".x", ".y", ".z"}) {
-    const std::optional<Operand> special = find_special(std::string(name) + element);
-    if (!special) return std::nullopt;
-    vector.elements.push_back(*special);
-  }
-  vector.elements.push_back({.kind = Kind::integer});
-  return vector;
-}
-
 Operand take_named(ParseContext& context) {
   Lexer& lexer = context.lexer;
   const std::string_view name = lexer.token().text;
@@ -38,7 +26,6 @@ Operand take_named(ParseContext& context) {
   }
   if (std::optional<Operand> symbol = context.accept_symbol()) return std::move(*symbol);
   std::optional<Operand> special = find_special(name);
-  if (!special) special = find_special_vector(name);
   if (!special) context.fail_undeclared(name, lexer.line());
   lexer.advance();
   return std::move(*special);

@@ -117,8 +117,15 @@ std::optional<Operand> find_special(std::string_view name) {
   if (const auto number = number_in(name, "%pm", "", 8)) return operand(Special::pm, *number);
   if (const auto number = number_in(name, "%pm", "_64", 8)) return operand(Special::pm_64, *number);
   const std::optional<Special> special = find_by_name<Special, 0, kSpecials>(name);
-  if (!special || special == Special::envreg || special == Special::pm) return std::nullopt;
-  return operand(*special, 0);
+  if (special && special < Special::envreg) return operand(*special, 0);
+  Operand vector{.kind = Operand::Kind::vector};
+  for (const char* axis : {".x", ".y", ".z"}) {
+    const auto element = find_by_name<Special, 0, kSpecials>(std::string(name) + axis);
+    if (!element) return std::nullopt;
+    vector.elements.push_back(operand(*element, 0));
+  }
+  vector.elements.push_back({.kind = Operand::Kind::integer});
+  return vector;
 }
 
 Instruction decode_mnemonic(std::string_view mnemonic) {

@@ -13,7 +13,7 @@ std::optional<Modifier> find_modifier(std::string_view word);
 std::optional<Type> find_type(std::string_view word);
 std::optional<Space> find_space(std::string_view word);
 
-// "%tid.x" or "%envreg3" as an operand.
+// "%tid.x" or "%envreg3" as an operand. "%tid" is a vector of four, whose last element is zero.
 std::optional<Operand> find_special(std::string_view name);
 
 // An instruction with the opcode, space, types and modifiers of "ld.global.f32".

@@ -1,0 +1,1 @@
+lanewise_benchmark(ptx lanewise_ptx benchmark::benchmark)
