@@ -1,0 +1,225 @@
+// Times the engine, with counters on, against the same work as scalar C++, and checks that both
+// give the same answer. Then it measures the engine's own memory.
+//
+//   engine_bench [ROUNDS [KERNEL]]
+//
+// Each round runs the scalar code, one host thread and two, so that a change in the machine's speed
+// falls on all three. The medians are reported.
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <random>
+#include <span>
+#include <utility>
+
+#include "engine/launch.hpp"
+#include "ptx/parser.hpp"
+#include "scalar.hpp"
+#include "support/file.hpp"
+
+namespace lanewise::bench {
+namespace {
+
+using engine::Dim3;
+
+struct Workload {
+  std::string kernel;
+  Dim3 grid;
+  Dim3 block;
+  std::span<float> output;
+  std::vector<std::uint64_t> arguments;
+  std::function<void()> scalar;
+};
+
+template <typename... Parameters>
+Workload workload(std::string kernel, Dim3 grid, Dim3 block, std::span<float> output,
+                  void (*scalar)(Parameters...), std::type_identity_t<Parameters>... arguments) {
+  const auto bits = []<typename T>(T argument) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, static_cast<const void*>(&argument), sizeof(T));
+    return word;
+  };
+  return {
+      std::move(kernel), grid, block, output, {bits(arguments)...}, [=] { scalar(arguments...); }};
+}
+
+class Bench {
+ public:
+  Bench()
+      : program_(std::make_shared<ptx::Module>(ptx::parse(read_file(KERNELS_PTX), KERNELS_PTX)),
+                 memory_) {}
+
+  std::vector<Workload> workloads() {
+    constexpr int kElements = 1 << 24;
+    constexpr int kMatrix = 512;
+    constexpr int kNumbers = 1 << 18;
+    constexpr int kPlate = 4096;
+    constexpr int kRows = 1 << 18;
+    constexpr int kBodies = 4096;
+    const float* x = reals(kElements).data();
+    const float* y = reals(kElements).data();
+    const std::span<float> out = reals(kElements);
+    const std::span<unsigned> numbers =
+        buffer<unsigned>(kNumbers, [&] { return 1 + random_() % 100000; });
+    int entries = 0;  // rows have 8 to 24, in random columns
+    const std::span<int> starts = buffer<int>(
+        kRows + 1, [&] { return std::exchange(entries, entries + 8 + random_() % 17); });
+    const std::span<int> columns = buffer<int>(entries, [&] { return random_() % kRows; });
+    return {
+        workload("saxpy", {kElements / 256}, {256}, out, scalar::saxpy, kElements, 2.5F, x, y,
+                 out.data()),
+        workload("matrix_product", {kMatrix / 16, kMatrix / 16}, {16, 16},
+                 out.first(kMatrix * kMatrix), scalar::matrix_product, kMatrix, x, y, out.data()),
+        workload("collatz", {kNumbers / 256}, {256}, out.first(kNumbers), scalar::collatz, kNumbers,
+                 numbers.data(), out.data()),
+        workload("stencil", {kPlate / 32, kPlate / 8}, {32, 8}, out, scalar::stencil, kPlate, x,
+                 out.data()),
+        workload("sparse_gather", {kRows / 256}, {256}, out.first(kRows), scalar::sparse_gather,
+                 kRows, starts.data(), columns.data(), x, y, out.data()),
+        workload("n_body", {kBodies / 256}, {256}, out.first(4 * kBodies), scalar::n_body, kBodies,
+                 x, out.data()),
+        workload("reduction", {kElements / scalar::kReductionBlock}, {scalar::kReductionBlock},
+                 out.first(kElements / scalar::kReductionBlock), scalar::reduction, kElements, x,
+                 out.data()),
+    };
+  }
+
+  // Returns the warp instructions that ran.
+  std::uint64_t launch(const Workload& work, unsigned threads, unsigned times = 1) {
+    const engine::Kernel& kernel = program_.kernel(work.kernel);
+    std::vector<std::byte> parameters(kernel.parameter_bytes);
+    for (std::size_t i = 0; i < kernel.parameters.size(); ++i)
+      std::memcpy(&parameters[kernel.parameters[i].offset], &work.arguments[i],
+                  kernel.parameters[i].size);
+    engine::Counters counters;
+    const engine::Launch launch{.grid = work.grid,
+                                .block = work.block,
+                                .parameters = parameters,
+                                .threads = threads,
+                                .counters = &counters};
+    for (unsigned i = 0; i < times; ++i) {
+      if (const auto fault = engine::run(kernel, launch).fault)
+        throw std::runtime_error(to_string(*fault));
+    }
+    std::uint64_t instructions = 0;
+    for (const engine::FunctionCounts& function : counters.functions()) {
+      for (const engine::BlockCounts& block : function.blocks) {
+        for (const engine::InstructionCounts& counts : block.instructions)
+          instructions += counts.warps;
+      }
+    }
+    return instructions;
+  }
+
+ private:
+  template <typename T>
+  std::span<T> buffer(std::size_t count, const std::function<T()>& next) {
+    const std::span<T> values(
+        reinterpret_cast<T*>(memory_.allocate(count * sizeof(T), engine::MemoryKind::device)),
+        count);
+    std::ranges::generate(values, next);
+    return values;
+  }
+  std::span<float> reals(std::size_t count) {
+    return buffer<float>(count, [&] { return std::generate_canonical<float, 24>(random_); });
+  }
+
+  engine::DeviceMemory memory_;
+  engine::Program program_;
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): the inputs are fixed
+};
+
+double milliseconds(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+double peak_megabytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss / 1024.0;
+}
+
+// nvcc fuses multiplies and adds, and sums in another order, so the last bits differ.
+std::uint64_t check(Bench& bench, const Workload& work) {
+  std::ranges::fill(work.output, 0.0F);
+  work.scalar();
+  const std::vector<float> expected(work.output.begin(), work.output.end());
+  std::ranges::fill(work.output, 0.0F);
+  const std::uint64_t instructions = bench.launch(work, 2);
+  const auto is_close = [](float a, float b) {
+    return std::abs(a - b) <= 1e-2 + 1e-4 * std::abs(a);
+  };
+  if (!std::ranges::equal(expected, work.output, is_close))
+    throw std::runtime_error(work.kernel + " gave a wrong answer");
+  return instructions;
+}
+
+void measure_speed(Bench& bench, const std::vector<Workload>& workloads, int rounds) {
+  fmt::print("{:<16}{:>10}{:>13}{:>8}{:>13}{:>10}{:>18}\n", "kernel", "C++ ms", "1 thread ms",
+             "ratio", "2 threads ms", "speed-up", "ns/instruction");
+  double ratios = 1;
+  double speed_ups = 1;
+  for (const Workload& work : workloads) {
+    const std::uint64_t instructions = check(bench, work);
+    std::array<std::vector<double>, 3> times;
+    for (int round = 0; round < rounds; ++round) {
+      times[0].push_back(milliseconds(work.scalar));
+      for (const unsigned threads : {1, 2})
+        times[threads].push_back(milliseconds([&] { bench.launch(work, threads); }));
+    }
+    const auto [scalar, one, two] =
+        std::array{median(times[0]), median(times[1]), median(times[2])};
+    fmt::print("{:<16}{:>10.1f}{:>13.1f}{:>8.2f}{:>13.1f}{:>10.2f}{:>18.2f}\n", work.kernel, scalar,
+               one, one / scalar, two, one / two, 1e6 * one / instructions);
+    ratios *= one / scalar;
+    speed_ups *= one / two;
+  }
+  const double root = 1.0 / workloads.size();
+  fmt::print("{:<39}{:>8.2f}{:>23.2f}\n", "geometric mean", std::pow(ratios, root),
+             std::pow(speed_ups, root));
+}
+
+// Runs first, while the peak is still low.
+void measure_memory(Bench& bench) {
+  constexpr unsigned kBlocks = 10'000'000;
+  constexpr unsigned kLaunches = 200'000;
+  Workload idle{"saxpy", {kBlocks}, {128}, {}, std::vector<std::uint64_t>(5)};
+  bench.launch(idle, 2);
+  fmt::print("peak memory after a grid of {} blocks: {:.0f} MB\n", kBlocks, peak_megabytes());
+  idle.grid = {4};
+  const double time = milliseconds([&] { bench.launch(idle, 2, kLaunches); });
+  fmt::print("peak memory after {} more launches: {:.0f} MB ({:.1f} us a launch)\n\n", kLaunches,
+             peak_megabytes(), 1e3 * time / kLaunches);
+}
+
+}  // namespace
+}  // namespace lanewise::bench
+
+int main(int argc, char** argv) try {
+  using namespace lanewise;
+  fmt::print("SIMD target: {}\n", name_of(engine::simd_targets().front()));
+  bench::Bench bench;
+  if (argc <= 2) bench::measure_memory(bench);
+  std::vector<bench::Workload> workloads = bench.workloads();
+  if (argc > 2)
+    std::erase_if(workloads, [&](const bench::Workload& work) { return work.kernel != argv[2]; });
+  if (workloads.empty()) throw std::runtime_error("no such kernel");
+  bench::measure_speed(bench, workloads, argc > 1 ? std::max(std::stoi(argv[1]), 1) : 11);
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "engine_bench: {}\n", error.what());
+  return 1;
+}
