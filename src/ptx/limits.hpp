@@ -13,8 +13,9 @@ inline constexpr unsigned kMaxNesting = 256;  // of scopes, and of constant expr
 inline constexpr unsigned kMaxDimensions = 32;
 inline constexpr unsigned kMaxModifiers = 32;
 
-// The length of all the names that name<N> stands for in a module. Registers do not count.
-inline constexpr std::uint64_t kMaxNumberedBytes = std::uint64_t{1} << 20;
+// The length of all the names that name<N> and calls' tables stand for in a module. Registers do
+// not count.
+inline constexpr std::uint64_t kMaxExpandedBytes = std::uint64_t{1} << 20;
 
 // Frames of inlining beyond this depth are folded into the outermost call site.
 inline constexpr unsigned kMaxInlineDepth = 256;

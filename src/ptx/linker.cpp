@@ -209,6 +209,11 @@ class Linker {
     };
     reserve_internal(linked_.variables);
     reserve_internal(linked_.functions);
+    if (clashing.empty()) return;
+    for (const Function& function : linked_.functions) {
+      for (const Variable& variable : function.variables) names.reserve(variable.name);
+      for (const Register& reg : function.registers) names.reserve(reg.name);
+    }
     for (std::string* name : clashing) names.claim(*name);
   }
 

@@ -1,6 +1,7 @@
 // Hands out names so that no two things in one scope share one.
 #pragma once
 
+#include <memory_resource>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -19,14 +20,16 @@ class UniqueNames {
   void claim(std::string& name) {
     const auto [taken, is_free] = clashes_.try_emplace(name, 0);
     if (is_free) return;
+    unsigned& count = taken->second;  // unlike the iterator, this outlives a rehash
     const std::string stem = name + '$';
     do {
-      name = stem + std::to_string(++taken->second);
+      name = stem + std::to_string(++count);
     } while (!reserve(name));
   }
 
  private:
-  std::unordered_map<std::string_view, unsigned> clashes_;
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<std::string_view, unsigned> clashes_{&arena_};
 };
 
 }  // namespace lanewise::ptx

@@ -97,6 +97,12 @@ TEST(Linker, ResolvesNamesAcrossModules) {
   expect_round_trip(module);
 }
 
+TEST(Linker, GivesNoSymbolTheNameOfARegister) {
+  const Module module = link_texts(".global .u32 x;",
+                                   ".global .u32 x; .entry k() { .reg .b64 x$1; mov.u64 x$1, x; }");
+  EXPECT_THAT(print(module), HasSubstr("mov.u64 x$1, x$2;"));
+}
+
 TEST(Linker, KeepsTheStrongestDefinition) {
   const struct {
     const char* first;

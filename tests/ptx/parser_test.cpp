@@ -225,6 +225,7 @@ TEST(Parser, NamesThePlaceTheCauseAndTheFix) {
       {kernel_text("mov.b32 r, %r1;"), "'%r1' is not declared"},
       {kernel_text("{ .reg .b32 t; } mov.b32 r, t;"), "'t' is not declared"},
       {kernel_text("{ inner: } bra inner;"), "no label 'inner'"},
+      {kernel_text(".extern .global .u32 x;"), "before the function"},
       {kernel_text("L: L:"), "'L' is defined twice"},
       {kernel_text("mov.b32 r, 1\nret;"), "end it with ';'"},
       {kernel_text("@r ret;"), "cannot guard"},

@@ -208,6 +208,7 @@ class BodyParser {
     Prototype prototype{.name = "$targets"};
     if (table.kind == Kind::variable || table.kind == Kind::module_variable) {
       for (const Relocation& entry : context_.variable(table).relocations) {
+        context_.count_expansion(sizeof(FunctionId));
         if (entry.target.kind != Kind::function) continue;
         prototype.targets.push_back(entry.target.id);
         context_.module_symbols_used.push_back(entry.target);

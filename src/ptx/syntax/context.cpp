@@ -21,12 +21,16 @@ Operand ParseContext::take_symbol() {
   return std::move(*symbol);
 }
 
+void ParseContext::count_expansion(std::uint64_t bytes) {
+  expanded_bytes += bytes;
+  if (expanded_bytes <= kMaxExpandedBytes) return;
+  lexer.fail("too many variables, labels or callees are given as name<N> or by a table",
+             "declare an array, or describe the callees with .callprototype");
+}
+
 std::vector<std::string_view> ParseContext::numbered_names(std::string_view stem,
                                                            std::uint32_t count) {
-  numbered_bytes += count * (stem.size() + std::to_string(count).size());
-  if (numbered_bytes > kMaxNumberedBytes) {
-    lexer.fail("too many variables or labels are given as name<N>", "declare an array instead");
-  }
+  count_expansion(count * (stem.size() + std::to_string(count).size()));
   std::vector<std::string_view> names;
   names.reserve(count);
   for (std::uint32_t number = 0; number < count; ++number) {

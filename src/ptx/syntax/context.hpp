@@ -27,6 +27,8 @@ struct ParseContext {
                                                    : module.variables)[symbol.id];
   }
 
+  // Refuses a short text that stands for a very long one.
+  void count_expansion(std::uint64_t bytes);
   // x0 and x1 for x<2>.
   std::vector<std::string_view> numbered_names(std::string_view stem, std::uint32_t count);
 
@@ -46,7 +48,7 @@ struct ParseContext {
 
   std::vector<Instruction> instructions;  // of `function`, before they are cut into blocks
   std::uint64_t initial_bytes = 0;
-  std::uint64_t numbered_bytes = 0;
+  std::uint64_t expanded_bytes = 0;
 };
 
 // The strings of a .pragma, with its semicolon.

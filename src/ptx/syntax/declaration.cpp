@@ -174,6 +174,10 @@ void parse_declaration(ParseContext& context, Linkage linkage) {
     lexer.fail(fmt::format(".{} cannot be declared outside a function", name_of(head.space)),
                "move the declaration into the function that uses it");
   }
+  if (context.function != nullptr && linkage == Linkage::external && head.space != Space::shared) {
+    lexer.fail("an .extern variable inside a function is not supported",
+               "move its declaration before the function");
+  }
   do {
     head.line = lexer.line();
     const std::string_view name = lexer.expect(Token::Kind::name, "a name");

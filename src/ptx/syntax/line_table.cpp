@@ -55,13 +55,13 @@ std::uint32_t LineTable::parse_loc() {
     }
   }
   if (origin.inlined_at == kNone) origin.function = kNone;
-  return latest_at_[place] = intern(origin);
+  return function_->latest_at[place] = intern(origin);
 }
 
 // inlined_at gives only a place. The latest .loc there says where that was inlined in turn.
 std::uint32_t LineTable::call_site(const Origin& place) {
-  const auto latest = latest_at_.find(place);
-  if (latest == latest_at_.end()) return intern(place);
+  const auto latest = function_->latest_at.find(place);
+  if (latest == function_->latest_at.end()) return intern(place);
   std::uint32_t site = latest->second;
   if (depths_[site] >= kMaxInlineDepth) {
     while (module_.origins[site].inlined_at != kNone) site = module_.origins[site].inlined_at;
@@ -70,7 +70,7 @@ std::uint32_t LineTable::call_site(const Origin& place) {
 }
 
 std::uint32_t LineTable::intern(const Origin& origin) {
-  const auto [entry, is_new] = origins_.try_emplace(origin, module_.origins.size());
+  const auto [entry, is_new] = function_->origins.try_emplace(origin, module_.origins.size());
   if (is_new) {
     module_.origins.push_back(origin);
     depths_.push_back(origin.inlined_at == kNone ? 0 : depths_[origin.inlined_at] + 1);

@@ -68,13 +68,15 @@ std::uint32_t Scopes::find_family(std::string_view name, std::uint32_t& number) 
 // Compilers number their registers densely, so an array serves. A number far beyond the others goes
 // into a hash table, so that memory follows the length of the text and not the numbers in it.
 RegisterId& Scopes::member(Symbol& family, std::uint32_t number) {
-  constexpr std::size_t kLongestStep = 1024;
-  if (!family.later_members.empty()) {
-    const auto found = family.later_members.find(number);
-    if (found != family.later_members.end()) return found->second;
-  }
+  constexpr std::size_t kFirstSlots = 256;
+  constexpr std::size_t kSlotsPerUse = 32;
   std::vector<RegisterId>& members = family.first_members;
-  if (number >= members.size() + kLongestStep) return family.later_members[number] = kNone;
+  if (number < members.size() && members[number] != kNone) return members[number];
+  const auto found = family.later_members.find(number);
+  if (found != family.later_members.end()) return found->second;
+  if (number >= kFirstSlots + kSlotsPerUse * ++family.members_used) {
+    return family.later_members[number] = kNone;
+  }
   if (number >= members.size()) members.resize(number + 1, kNone);
   return members[number];
 }

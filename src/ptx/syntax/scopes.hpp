@@ -37,6 +37,7 @@ class Scopes {
     Type type = Type::none;
     std::uint32_t width = 1;
     std::uint32_t count = 0;
+    std::uint32_t members_used = 0;
     std::vector<RegisterId> first_members;  // of name<count>, by number
     std::unordered_map<std::uint32_t, RegisterId> later_members;
     std::uint32_t* entry = nullptr;  // in a Table
