@@ -84,7 +84,8 @@ void check_conversion(const std::string& rest) {
                   [](From a, From, From) { return static_cast<To>(static_cast<long double>(a)); });
     } else {
       using Limits = std::numeric_limits<To>;
-      check<From>("cvt" + (name + ("i" + rest)), mode, [](From a, From, From) {
+      const std::string opcode = "cvt" + name + "i";
+      check<From>(opcode + rest, mode, [](From a, From, From) {
         const u64 top = u64{1} << (8 * sizeof(To) - 1);
         if (std::isnan(a)) return sizeof(From) == 8 || sizeof(To) == 8 ? top : 0;
         const auto whole = std::clamp<long double>(std::nearbyint(a), Limits::min(), Limits::max());

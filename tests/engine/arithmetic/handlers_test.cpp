@@ -44,13 +44,27 @@ void arrive(const Op* op, std::byte* /*frame*/, LaneMask mask, const u64* /*unif
   *reinterpret_cast<Arrival*>(context) = {op, mask};
 }
 
-// A NaN in an active lane takes some handlers off their vector path, so half the trials have none.
-u64 draw(Samples& samples, Width width, bool moderate) {
-  if (width == Width::b1) return samples.below(2);
-  const u64 value = samples.word(width == Width::b64);
-  const bool special = width == Width::b64 && (value & kInfinity64) == kInfinity64;
-  return moderate && special ? value >> 2 : value;
-}
+// What the sources of one trial hold. Ties and cancellations need them all to be of one kind. A NaN
+// in an active lane takes f64 handlers off their vector path, so half of the trials have none.
+class Flavour {
+ public:
+  explicit Flavour(Samples& samples)
+      : samples_(samples), kind_(samples.below(Samples::kKinds + 1)), tameness_(samples.below(4)) {}
+
+  u64 draw(Width width) {
+    if (width == Width::b1) return samples_.below(2);
+    const u64 kind = kind_ < Samples::kKinds ? kind_ : samples_.below(Samples::kKinds);
+    const u64 value = samples_.word(width == Width::b64, kind);
+    if (tameness_ < 2) return value;
+    if ((value & kInfinity64) == kInfinity64) return value >> 2;
+    return tameness_ == 2 ? value : value & ~kSign64;  // the root of a negative is a NaN too
+  }
+
+ private:
+  Samples& samples_;
+  u64 kind_;
+  u64 tameness_;
+};
 
 LaneMask draw_mask(Samples& samples) {
   const auto any = static_cast<LaneMask>(samples.any());
@@ -65,16 +79,15 @@ std::string trial(const PrimitiveInfo& primitive, unsigned mix, Handler handler,
   Op chain[2] = {{handler, kResultSlot * kSlotBytes, samples.below(4) == 0 ? kAllLanes : 0},
                  {arrive}};
   Op& op = chain[0];
-  const bool moderate = samples.below(2) == 0;
-  const u64 kept = moderate && samples.below(2) == 0 ? ~kSign64 : ~u64{0};  // roots need positives
+  Flavour flavour(samples);
   std::memset(before.bytes, static_cast<int>(samples.below(256)), sizeof before.bytes);
   for (u32 i = 0; i < 4 && primitive.sources[i] != Width::none; ++i) {
     const Width width = primitive.sources[i];
     const bool uniform = (mix >> i & 1) != 0;
     op.sources[i] = uniform ? i : i * kSlotBytes;
-    uniforms[i] = draw(samples, width, moderate);
+    uniforms[i] = flavour.draw(width);
     for (unsigned lane = 0; lane < kWarpSize && !uniform; ++lane) {
-      before.set(op.sources[i], width, lane, draw(samples, width, moderate) & kept);
+      before.set(op.sources[i], width, lane, flavour.draw(width));
     }
     if (!uniform && width == primitive.result && samples.below(4) == 0) op.result = op.sources[i];
   }
@@ -118,7 +131,7 @@ TEST_P(Handlers, GiveTheReferenceBits) {
     ASSERT_NE(find_handler(primitive, 0, GetParam()), nullptr) << info(primitive).name;
     for (unsigned mix = 0; mix < 16; ++mix) {
       const Handler handler = find_handler(primitive, mix, GetParam());
-      const int trials = handler == nullptr ? 0 : mix == 0 ? 150 : 50;
+      const int trials = handler == nullptr ? 0 : mix == 0 ? 250 : 40;
       std::string problem;
       for (int i = 0; i < trials && problem.empty(); ++i) {
         problem = trial(info(primitive), mix, handler, samples);

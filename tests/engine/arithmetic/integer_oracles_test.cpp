@@ -53,11 +53,14 @@ u64 from_each_bit(unsigned bits, Bit bit) {
   return result;
 }
 
+std::string types_and_operands(const Integer& to, const Integer& from) {
+  return "." + to.name + "." + from.name + " " + to.reg(0) + ", " + from.reg(1);
+}
+
 TEST(IntegerOracles, ConversionsBetweenAllTypes) {
   for (const Integer& to : kIntegers) {
     for (const Integer& from : kIntegers) {
-      const std::string rest =
-          "." + to.name + "." + from.name + " " + to.reg(0) + ", " + from.reg(1);
+      const std::string rest = types_and_operands(to, from);
       check("cvt" + rest, from.bits, [&](u64 a, auto...) { return to.pattern(from.value(a)); });
       if (to.lowest() <= from.lowest() && to.highest() >= from.highest()) continue;
       check("cvt.sat" + rest, from.bits, [&](u64 a, auto...) {
@@ -67,14 +70,18 @@ TEST(IntegerOracles, ConversionsBetweenAllTypes) {
   }
 }
 
+std::string binary_instruction(const std::string& name, const Integer& type,
+                               const std::string& result) {
+  return name + "." + type.name + " " + result + ", " + type.reg(1) + ", " + type.reg(2);
+}
+
 TEST(IntegerOracles, ProductsQuotientsAndComparisons) {
   for (const Integer& type : kIntegers) {
     if (type.bits == 8) continue;
     const auto binary = [&](const std::string& name, const std::string& result, auto operation) {
-      check(name + "." + type.name + " " + result + ", " + type.reg(1) + ", " + type.reg(2),
-            type.bits, [&](u64 a, u64 b, auto...) {
-              return type.pattern(operation(type.value(a), type.value(b)));
-            });
+      check(binary_instruction(name, type, result), type.bits, [&](u64 a, u64 b, auto...) {
+        return type.pattern(operation(type.value(a), type.value(b)));
+      });
     };
     binary("mul.hi", type.reg(0), [&](u128 a, u128 b) { return a * b >> type.bits; });
     binary("div", type.reg(0), [](s128 a, s128 b) { return b == 0 ? -1 : a / b; });

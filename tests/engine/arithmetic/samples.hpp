@@ -30,18 +30,15 @@ class Samples {
     const std::uint64_t top = (std::uint64_t{1} << exponent_bits) - 1;
     const std::uint64_t ones = (std::uint64_t{1} << fraction_bits) - 1;
     const std::uint64_t middle = top / 2;
-    const std::uint64_t exponents[] = {0,
-                                       below(3),
-                                       top,
-                                       top - 1 - below(2),
-                                       any(),
-                                       any(),
-                                       middle + below(3),
-                                       middle - below(3),
-                                       middle + below(66),
-                                       middle - below(60)};
+    const std::uint64_t extremes[] = {0, below(3), top, top - 1 - below(2)};
+    const std::uint64_t near_one = middle + below(8) - 3;
+    const std::uint64_t integer_limit = middle + 31 + 32 * below(2) + below(2);
+    const std::uint64_t exponents[] = {
+        extremes[0], extremes[1], extremes[2], extremes[3],   any(),
+        any(),       near_one,    near_one,    integer_limit, middle + below(128) - 62};
     const std::uint64_t fractions[] = {
-        0, below(3), ones - below(3), any() << below(fraction_bits), any(), any()};
+        0,    below(3), ones - below(3), any() << below(fraction_bits), any() << fraction_bits / 2,
+        any()};
     const std::uint64_t exponent = exponents[below(10)] & top;
     const std::uint64_t fraction = fractions[below(6)] & ones;
     return ((below(2) << exponent_bits | exponent) << fraction_bits) | fraction;
@@ -50,15 +47,15 @@ class Samples {
   std::uint64_t f32() { return real(8, 23); }
   std::uint64_t f64() { return real(11, 52); }
 
-  // Any of the things that a 32-bit or 64-bit register holds.
-  std::uint64_t word(bool wide) {
-    if (wide) return below(2) == 0 ? integer(64) : f64();
-    switch (below(6)) {
-      case 0: return pair(5, 10);
-      case 1: return pair(8, 7);
-      case 2:
-      case 3: return f32();
-      default: return integer(32);
+  // One of the kinds of thing that a 32-bit or 64-bit register holds.
+  static constexpr unsigned kKinds = 4;
+  std::uint64_t word(bool wide, std::uint64_t kind) {
+    if (wide) return kind % 2 == 0 ? integer(64) : f64();
+    switch (kind) {
+      case 0: return integer(32);
+      case 1: return f32();
+      case 2: return pair(5, 10);
+      default: return pair(8, 7);
     }
   }
 
