@@ -43,7 +43,7 @@ std::string generate_kernel(unsigned number, std::mt19937& random) {
 }
 
 std::string generate_module() {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): every run reads the same text
   std::string text = ".version 9.0\n.target sm_80\n.address_size 64\n";
   for (unsigned number = 0; number < kKernels; ++number) text += generate_kernel(number, random);
   return text +
@@ -51,7 +51,7 @@ std::string generate_module() {
 }
 
 template <typename Work>
-void add_benchmark(const std::string& name, std::size_t bytes, Work work) {
+void add_benchmark(const std::string& name, std::size_t bytes, const Work& work) {
   benchmark::RegisterBenchmark(name.c_str(), [bytes, work](benchmark::State& state) {
     while (state.KeepRunning()) work();
     state.counters["bytes"] = benchmark::Counter(static_cast<double>(bytes),
