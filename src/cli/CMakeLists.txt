@@ -11,6 +11,13 @@ set_source_files_properties(analyze_command.cpp PROPERTIES
 target_link_libraries(lanewise PRIVATE
   CLI11::CLI11
   lanewise_report
+  lanewise_target
   lanewise_engine
   lanewise_toolchain
 )
+
+# What the program loads at run time.
+add_dependencies(lanewise lanewise_driver_guard)
+if(TARGET lanewise_cudart)
+  add_dependencies(lanewise lanewise_cudart)
+endif()

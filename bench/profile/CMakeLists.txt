@@ -1,0 +1,1 @@
+lanewise_benchmark(profile lanewise_profile)

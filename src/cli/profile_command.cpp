@@ -1,0 +1,61 @@
+// `lanewise profile`: runs a target, and reports per kernel and source line.
+#include <fmt/core.h>
+
+#include "cli/target_options.hpp"
+#include "cli/view_options.hpp"
+#include "profile/profile_file.hpp"
+#include "report/document.hpp"
+#include "report/profile_document.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+struct Options {
+  TargetOptions target;
+  ViewOptions shown;
+  std::filesystem::path output;
+};
+
+// One output that cannot be written does not cost the others.
+bool save(const std::filesystem::path& path, auto write) {
+  try {
+    if (!path.empty()) write();
+    return true;
+  } catch (const InputError& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return false;
+  }
+}
+
+int run(const Options& options) {
+  const std::filesystem::path& json = options.shown.json;
+  const profile::Profile profile = run_target(options.target, true, {options.output, json});
+  const bool saved = save(options.output, [&] { write_profile(options.output, profile); });
+  const findings::Assessment assessment = findings::assess(profile);
+  const bool saved_json = save(
+      json, [&] { report::write_document(json, report::profile_document(profile, assessment)); });
+  std::fflush(stdout);
+  fmt::print(stderr, "\n{}",
+             profile_report(profile, assessment, report::Terminal::of(stderr), options.shown.view));
+  if (saved && !options.output.empty()) {
+    fmt::print(stderr, "Saved as {}, for `lanewise report`.\n", options.output.string());
+  }
+  return saved && saved_json ? profile.run.exit_status() : kBadInput;
+}
+
+}  // namespace
+
+void add_profile_command(Subcommand& lanewise) {
+  Subcommand& command = lanewise.subcommand(
+      "profile", "Run, and show the lines that lose lanes or waste memory traffic");
+  auto& options = command.state<Options>();
+  command.option("-o,--output", "run.lw", options.output, "Save the profile");
+  add_view_options(command, options.shown);
+  add_target_options(command, options.target);
+  command.example("lanewise profile app.cu -- input.txt");
+  command.example("lanewise profile -o run.lw --json run.json -- ./app --steps 10");
+  command.example("lanewise profile --kernel 'blur|sharpen' --launch-count 4 --kill -- ./app");
+  command.action = [&options] { return run(options); };
+}
+
+}  // namespace lanewise::cli

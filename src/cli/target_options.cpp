@@ -1,0 +1,88 @@
+#include "cli/target_options.hpp"
+
+#include "model/device.hpp"
+#include "model/occupancy.hpp"
+#include "support/output_path.hpp"
+#include "target/build_cache.hpp"
+#include "target/target.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr unsigned kMaxThreads = 4096;
+
+target::Gpu gpu_of(const model::Device& device) {
+  return {
+      device.architecture, device.sm_count, device.shared_bytes_per_block_opt_in,
+      device.memory_bytes, [device](std::uint32_t threads, std::uint64_t shared_bytes) {
+        return occupancy(device, {.threads = threads, .shared_bytes = shared_bytes}).blocks_per_sm;
+      }};
+}
+
+void check_usage(const profile::Settings& settings) {
+  if (settings.launch_count == 0) {
+    throw InputError({}, "--launch-count 0 chooses no launch",
+                     "give 1 or more, or leave it out for all");
+  }
+  if (settings.kill && !settings.launch_count) {
+    throw InputError({}, "--kill does not say when", "add --launch-count N");
+  }
+  if (settings.threads > kMaxThreads) {
+    throw InputError({}, "--threads is over the limit of " + std::to_string(kMaxThreads),
+                     "leave it out to use one thread for each core");
+  }
+}
+
+}  // namespace
+
+void add_target_options(Subcommand& command, TargetOptions& options) {
+  profile::Settings& settings = options.settings;
+  command.argument("TARGET", options.files, "app.cu [-- ARGS], or -- ./app ARGS, or launch.toml");
+  command.after_dashes = &options.after_dashes;
+  command.option("--gpu", "NAME", settings.gpu,
+                 "The GPU to stand in for, or a device file (default a100)");
+  command.option("--kernel", "REGEX", settings.kernel_pattern,
+                 "Count only the kernels whose names match");
+  command.option("--launch-skip", "N", settings.launch_skip, "Leave out their first N launches");
+  command.option("--launch-count", "N", settings.launch_count, "Count only the next N");
+  command.flag("--kill", settings.kill, "End the target after those launches");
+  command.option("--threads", "N", settings.threads, "Host threads (default: one for each core)");
+  command.option("--timeout", "SECONDS", settings.timeout_seconds,
+                 "Fail a launch that runs for longer");
+  command.option("--replace", "FILE.ptx", settings.replacements,
+                 "Run these kernels in place of the target's own");
+  command.option("-D,--define", "NAME=VALUE", options.definitions,
+                 "Define a macro, or override a launch file's");
+  command.option("-I,--include", "DIR", options.include_folders, "Search DIR for headers");
+  command.option("--nvcc-flag", "FLAG", options.nvcc_flags, "Pass one more argument to nvcc");
+  command.flag("--no-cache", options.no_cache, "Compile even if nothing has changed");
+}
+
+profile::Profile run_target(const TargetOptions& options, bool counting,
+                            const std::vector<fs::path>& outputs) {
+  check_usage(options.settings);
+  const target::Target target = target::identify_target(options.files, options.after_dashes);
+  const model::Device device = model::find_device(options.settings.gpu);
+  std::vector<fs::path> taken = files_of(target);
+  taken.insert(taken.end(), options.settings.replacements.begin(),
+               options.settings.replacements.end());
+
+  target::RunOptions run{options.settings, gpu_of(device), options.definitions, options.nvcc_flags};
+  run.settings.counting = counting;
+  const std::string& gpu = options.settings.gpu;
+  const bool is_file = gpu.find('/') != std::string::npos || gpu.ends_with(".toml");
+  run.settings.gpu = is_file ? fs::absolute(gpu).string() : device.name;
+  if (is_file) taken.emplace_back(gpu);
+  for (const std::string& folder : options.include_folders) run.nvcc_flags.push_back("-I" + folder);
+  if (!options.no_cache) run.cache = target::default_cache_directory();
+
+  for (const fs::path& output : outputs) {
+    check_output_path(output, taken);
+    taken.push_back(output);
+  }
+  return target::run_target(target, run);
+}
+
+}  // namespace lanewise::cli

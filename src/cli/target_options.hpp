@@ -1,0 +1,30 @@
+// The TARGET and the options that go with it, for every command that runs one.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cli/subcommand.hpp"
+#include "profile/profile.hpp"
+#include "profile/settings.hpp"
+
+namespace lanewise::cli {
+
+struct TargetOptions {
+  std::vector<std::filesystem::path> files;
+  std::vector<std::string> after_dashes;
+  profile::Settings settings;
+  std::vector<std::string> definitions;
+  std::vector<std::string> include_folders;
+  std::vector<std::string> nvcc_flags;
+  bool no_cache = false;
+};
+
+void add_target_options(Subcommand& command, TargetOptions& options);
+
+// Checks that the command's `outputs` can be written, and then runs the target.
+profile::Profile run_target(const TargetOptions& options, bool counting,
+                            const std::vector<std::filesystem::path>& outputs);
+
+}  // namespace lanewise::cli
