@@ -11,3 +11,6 @@ target_compile_definitions(lanewise_engine PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_AVX3|HWY_AVX3_DL|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 # Handlers are short and run back to back, so what a function does on entry and exit shows.
 target_compile_options(lanewise_engine PRIVATE -fno-stack-protector -fno-math-errno)
+# The scheduler writes small fields and reads them back at once. Merged into vectors, those reads stall.
+set_source_files_properties(run/warp.cpp run/warp_sync.cpp run/block.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -169,7 +170,8 @@ struct Site {
   Signature arguments;       // of a call, in the caller's frame
 };
 
-// Where an Op finds its Site.
+// Where an Op finds its Pattern, as a byte offset, and its Site.
+inline constexpr unsigned kPatternSource = 0;
 inline constexpr unsigned kSiteSource = 1;
 
 enum class Exit : std::uint8_t {
@@ -184,26 +186,26 @@ enum class Exit : std::uint8_t {
   collective,
 };
 
-using SegmentId = std::uint32_t;
-
 // Operations that a group of lanes runs without a pause, and the decision that follows them.
 struct Segment {
   const Op* ops = nullptr;  // null if there are none
+  const Segment* next = nullptr;
+  const Segment* taken = nullptr;
   Exit exit = Exit::jump;
   bool is_join = false;  // some branch's lanes rejoin here
+  bool ops_serve_whole_warp =
+      false;  // at a collective, its last Op does the work if all lanes are there
   std::uint32_t predicate = 0;
   LaneMask invert = 0;
-  SegmentId next = 0;
-  SegmentId taken = 0;
   std::uint32_t tally = 0;
   std::uint32_t site = 0;
-  std::vector<SegmentId> successors;
-  std::vector<SegmentId> joins;  // where lanes that split here rejoin, outermost first
+  std::vector<const Segment*> successors;
+  std::vector<const Segment*> joins;  // where lanes that split here rejoin, outermost first
 };
 
 struct Routine {
   ptx::FunctionId function = 0;
-  SegmentId entry = 0;
+  const Segment* entry = nullptr;
   std::uint32_t frame_bytes = 0;  // of registers
   std::uint32_t local_bytes = 0;  // a thread's, in local memory
   std::uint32_t local_alignment = 16;
@@ -218,7 +220,7 @@ struct Code {
   DeviceMemory* memory = nullptr;
   std::vector<Routine> routines;                                // the kernel first
   std::unordered_map<std::uint64_t, std::uint32_t> routine_at;  // by function pointer
-  std::vector<Segment> segments;
+  std::deque<Segment> segments;
   std::vector<Op> ops;
   std::vector<Site> sites;
   UniformProgram uniforms;

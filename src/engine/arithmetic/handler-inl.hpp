@@ -19,12 +19,10 @@
 #include "engine/arithmetic/lanes-inl.hpp"
 
 // Defines one of handler_table.hpp's functions from the per-target functions of the same name.
-#define LANEWISE_EXPORT_HANDLERS(name)                               \
-  void name(SimdTarget target, HandlerTable& table) {                \
-    void (*add)(HandlerTable&) = nullptr;                            \
-    if (target == SimdTarget{HWY_AVX2}) add = HWY_CHOOSE_AVX2(name); \
-    if (target == SimdTarget{HWY_SSE4}) add = HWY_CHOOSE_SSE4(name); \
-    if (add != nullptr) add(table);                                  \
+#define LANEWISE_EXPORT_HANDLERS(name)                              \
+  void name(SimdTarget target, HandlerTable& table) {               \
+    void (*add)(HandlerTable&) = LANEWISE_FOR_TARGET(target, name); \
+    if (add != nullptr) add(table);                                 \
   }
 
 #if LANEWISE_HAS_VECTORS

@@ -21,6 +21,12 @@
 
 #define LANEWISE_HAS_VECTORS (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE4)
 
+// A target's version of a function that each has; null if it has no vector code.
+#define LANEWISE_FOR_TARGET(target, name)                     \
+  ((target) == SimdTarget{HWY_AVX2}   ? HWY_CHOOSE_AVX2(name) \
+   : (target) == SimdTarget{HWY_SSE4} ? HWY_CHOOSE_SSE4(name) \
+                                      : nullptr)
+
 #if LANEWISE_HAS_VECTORS
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
@@ -51,6 +57,11 @@ inline constexpr unsigned kLanes = hn::MaxLanes(hn::DFromV<V>());
 // The vectors that hold one value of a whole warp.
 template <class V>
 using Parts = std::array<V, kWarpSize / kLanes<V>>;
+
+// for (each vector of V in a warp), with `lane` its first lane and `part` its number.
+#define LANEWISE_EACH_PART(V)                                                              \
+  _Pragma("GCC unroll 16") for (unsigned part = 0, lane = 0; part < kWarpSize / kLanes<V>; \
+                                ++part, lane += kLanes<V>)
 
 template <class V>
 HWY_INLINE V splat(LaneOf<V> value) {

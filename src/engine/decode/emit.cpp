@@ -6,6 +6,7 @@
 #include "engine/run/access.hpp"
 #include "engine/run/services.hpp"
 #include "engine/run/vector_access.hpp"
+#include "engine/run/vector_shuffle.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -14,8 +15,8 @@ constexpr std::size_t kRememberedProbes = 16;
 
 }  // namespace
 
-SegmentId Emitter::add(const MicroFunction& function, const FramePlan& plan,
-                       const std::vector<std::vector<SegmentId>>& joins) {
+const Segment* Emitter::add(const MicroFunction& function, const FramePlan& plan,
+                            const std::vector<std::vector<SegmentId>>& joins) {
   const SegmentId entry = code_.segments.size();
   code_.segments.resize(entry + function.segments.size());
   for (SegmentId id = 0; id < function.segments.size(); ++id) {
@@ -23,9 +24,10 @@ SegmentId Emitter::add(const MicroFunction& function, const FramePlan& plan,
     add_ops(from, plan);
     Segment& segment = code_.segments[entry + id];
     segment.exit = from.exit;
+    segment.ops_serve_whole_warp = whole_warp_handler(from) != nullptr;
     segment.site = from.micros.back().site;
     for (const SegmentId successor : from.successors)
-      segment.successors.push_back(entry + successor);
+      segment.successors.push_back(&code_.segments[entry + successor]);
     if (!segment.successors.empty()) {
       segment.next = segment.successors.front();
       segment.taken = segment.successors.back();
@@ -35,7 +37,7 @@ SegmentId Emitter::add(const MicroFunction& function, const FramePlan& plan,
       segment.invert = from.negated ? kAllLanes : 0;
     }
     for (const SegmentId join : joins[id]) {
-      segment.joins.push_back(entry + join);
+      segment.joins.push_back(&code_.segments[entry + join]);
       code_.segments[entry + join].is_join = true;
     }
     segment.tally = code_.layout.size;
@@ -43,7 +45,7 @@ SegmentId Emitter::add(const MicroFunction& function, const FramePlan& plan,
     code_.layout.runs.back().tally = segment.tally;
     code_.layout.size += CountLayout::kExits + 2 * from.run.exits.size();
   }
-  return entry;
+  return &code_.segments[entry];
 }
 
 void Emitter::finish() {
@@ -52,9 +54,16 @@ void Emitter::finish() {
   }
 }
 
+Handler Emitter::whole_warp_handler(const MicroSegment& segment) const {
+  if (segment.exit != Exit::collective) return nullptr;
+  return find_shuffle_handler(code_.sites[segment.micros.back().site].collective, target_);
+}
+
 void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
   std::vector<Op>& ops = code_.ops;
-  first_ops_.push_back(segment.micros.size() > 1 ? ops.size() : ptx::kNone);
+  const Handler last = whole_warp_handler(segment);
+  const bool has_ops = segment.micros.size() > 1 || last != nullptr;
+  first_ops_.push_back(has_ops ? ops.size() : ptx::kNone);
   probes_.clear();
   std::size_t narrowing = 0;
   for (const Micro& micro : segment.micros) {
@@ -97,9 +106,9 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
         probes_.clear();
         break;
       case Micro::Kind::service: break;
-      case Micro::Kind::exit: op.handler = services::end_of_segment; break;
+      case Micro::Kind::exit: op.handler = last != nullptr ? last : services::end_of_segment; break;
     }
-    if (segment.micros.size() > 1) ops.push_back(op);
+    if (has_ops) ops.push_back(op);
     for (const Value result : micro.results)
       std::erase_if(probes_, [&](const Probe& probe) { return probe.index == result.id; });
   }
@@ -108,7 +117,7 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
 Op Emitter::access_op(const Micro& micro, Op op) {
   const Site& site = code_.sites[micro.site];
   const bool is_store = micro.kind == Micro::Kind::store;
-  if (is_store) code_.stores.push_back(micro.site);
+  if (is_store && site.access.space <= AccessSpace::global) code_.stores.push_back(micro.site);
   op.handler = find_access_handler(site.access, is_store, target_);
   if (op.handler == nullptr) {
     op.handler = is_store ? store_by_lane : load_by_lane;
@@ -131,7 +140,7 @@ std::uint32_t Emitter::pattern_for(const Micro& micro) {
     wanted.pattern = probe.pattern;
     if (wanted == probe) return probe.pattern;
   }
-  wanted.pattern = code_.patterns++;
+  wanted.pattern = code_.patterns++ * sizeof(Pattern);
   if (probes_.size() == kRememberedProbes) probes_.erase(probes_.begin());
   probes_.push_back(wanted);
   Op op{find_probe_handler(index.width, wanted.is_signed, target_)};

@@ -14,8 +14,8 @@ class Emitter {
   Emitter(Code& code, SimdTarget target) : code_(code), target_(target) {}
 
   // Returns the function's entry.
-  SegmentId add(const MicroFunction& function, const FramePlan& plan,
-                const std::vector<std::vector<SegmentId>>& joins);
+  const Segment* add(const MicroFunction& function, const FramePlan& plan,
+                     const std::vector<std::vector<SegmentId>>& joins);
 
   // Points the segments at their Ops, which move no more.
   void finish();
@@ -33,6 +33,7 @@ class Emitter {
   };
 
   void add_ops(const MicroSegment& segment, const FramePlan& plan);
+  Handler whole_warp_handler(const MicroSegment& segment) const;
   Op access_op(const Micro& micro, Op op);
   std::uint32_t pattern_for(const Micro& micro);
 

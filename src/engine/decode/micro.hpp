@@ -11,6 +11,8 @@
 
 namespace lanewise::engine {
 
+using SegmentId = graph::Node;
+
 // A Value's id is an index into MicroFunction::widths, or with this bit, among the uniforms.
 inline constexpr std::uint32_t kUniformBit = 1U << 31;
 constexpr bool is_uniform(Value value) { return (value.id & kUniformBit) != 0; }

@@ -143,12 +143,16 @@ class Request {
     }
   }
 
-  void count(SiteState& state) const {
+  void count(const Access& access) const {
+    if (access.tally == ptx::kNone) return;
+    const auto count_request = [&](CountedSpace space, unsigned passes, unsigned ideal) {
+      context_.count(access, space, {1, passes, std::min(passes, ideal)});
+    };
     const unsigned unit = std::max(bytes_, kBankBytes);
     if (global_ != 0) {
       Distinct sectors;
       for (const unsigned lane : LanesOf{global_}) sectors.add(addresses_[lane] / kSectorBytes);
-      count_request(state.global, sectors.size(),
+      count_request(kGlobalTraffic, sectors.size(),
                     divide_up(count_lanes(global_) * bytes_, kSectorBytes));
     }
     if (shared_ !=
@@ -159,7 +163,7 @@ class Request {
         if (units.add(addresses_[lane] & -std::uint64_t{unit}))
           ++passes[(addresses_[lane] & -unit) % kWavefrontBytes / kBankBytes];
       }
-      count_request(state.shared, std::ranges::max(passes),
+      count_request(kSharedTraffic, std::ranges::max(passes),
                     divide_up(count_lanes(shared_) * bytes_, kWavefrontBytes));
     }
     if (local_ != 0) {  // a sector holds one word of each of eight lanes
@@ -168,7 +172,7 @@ class Request {
       for (const unsigned lane : LanesOf{local_})
         sectors.add(addresses_[lane] / kBankBytes * kWarpSize + lane / kLanesInSector);
       const unsigned words = unit / kBankBytes;
-      count_request(state.local, words * sectors.size(),
+      count_request(kLocalTraffic, words * sectors.size(),
                     words * divide_up(count_lanes(local_), kLanesInSector));
     }
   }
@@ -316,7 +320,7 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
                                 Context& context) {
   const Site& site = context.site_of(op);
   const Request request(context, site, registers, mask, Verb::load);
-  if (site.access.tally != ptx::kNone) request.count(context.sites[op->sources[kSiteSource]]);
+  request.count(site.access);
   for (const unsigned lane : LanesOf{mask}) {
     Buffer buffer{};
     if ((request.lanes() & lane_bit(lane)) != 0) request.transfer<false>(lane, buffer.data());
@@ -328,7 +332,7 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
                                  Context& context) {
   const Site& site = context.site_of(op);
   const Request request(context, site, registers, mask, Verb::store);
-  if (site.access.tally != ptx::kNone) request.count(context.sites[op->sources[kSiteSource]]);
+  request.count(site.access);
   for (const unsigned lane : LanesOf{mask})
     request.transfer<true>(lane, pack(site, registers, lane, Access::kData).data());
 }
@@ -343,7 +347,7 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
           {FaultKind::illegal_address, site.place, lane, "an atomic operation on local memory",
            "atomics need global or shared memory; a thread's own variable needs none"});
   }
-  request.count(context.sites[op->sources[kSiteSource]]);
+  request.count(site.access);
   if (site.access.atomic == nullptr) {
     context.changes += exchange_128(request, site, registers) ? 1 : 0;
     return;

@@ -28,38 +28,22 @@ LaneMask Exchange::named_by(LaneMask lanes) const {
   return named;
 }
 
-template <Collective kMode>
-LaneMask Exchange::shuffle(LaneMask lanes) {
-  // The choice of lanes has no branches, so the compiler vectorises it.
-  PerLane<std::int32_t> from;
-  PerLane<std::uint32_t> in_range;
-  static constexpr PerLane<std::uint32_t> kBits = [] {
-    PerLane<std::uint32_t> bits{};
-    for (unsigned lane = 0; lane < kWarpSize; ++lane) bits[lane] = lane_bit(lane);
-    return bits;
-  }();
-  for (int lane = 0; lane < static_cast<int>(kWarpSize); ++lane) {
+LaneMask Exchange::shuffle(Collective mode, LaneMask lanes) {
+  LaneMask absent = 0;
+  for (const int lane : LanesOf{lanes}) {
     const int b = sources_[2][lane] % kWarpSize;
     const int clamp = sources_[3][lane] % kWarpSize;
     const int segment = (sources_[3][lane] >> 8) % kWarpSize;
     const int bound = (lane & segment) | (clamp & ~segment);
-    const int chosen = kMode == Collective::shuffle_up          ? lane - b
-                       : kMode == Collective::shuffle_down      ? lane + b
-                       : kMode == Collective::shuffle_butterfly ? lane ^ b
-                                                                : (lane & segment) | (b & ~segment);
-    const int valid =
-        -static_cast<int>(kMode == Collective::shuffle_up ? chosen >= bound : chosen <= bound);
-    from[lane] = (chosen & valid) | (lane & ~valid);
-    in_range[lane] = kBits[lane] & valid;
-  }
-  for (const std::uint32_t bit : in_range) predicates_ |= bit;
-  for (unsigned lane = 0; lane < kWarpSize; ++lane) values_[lane] = sources_[1][from[lane]];
-  if (lanes == kAllLanes) return 0;
-  LaneMask absent = 0;
-  for (const unsigned lane : LanesOf{lanes}) {
-    if ((lanes & lane_bit(from[lane])) != 0) continue;
-    absent |= lane_bit(from[lane]);
-    values_[lane] = 0;
+    const int chosen = mode == Collective::shuffle_up          ? lane - b
+                       : mode == Collective::shuffle_down      ? lane + b
+                       : mode == Collective::shuffle_butterfly ? lane ^ b
+                                                               : (lane & segment) | (b & ~segment);
+    const bool in_range = mode == Collective::shuffle_up ? chosen >= bound : chosen <= bound;
+    const int from = in_range ? chosen : lane;
+    predicates_ |= in_range ? lane_bit(lane) : 0;
+    absent |= lane_bit(from) & ~lanes;
+    values_[lane] = (lanes & lane_bit(from)) != 0 ? sources_[1][from] : 0;
   }
   return absent;
 }
@@ -108,10 +92,10 @@ void Exchange::compute_group(const Site& site, LaneMask lanes, LaneMask members)
 LaneMask Exchange::compute(const Site& site, LaneMask lanes) {
   switch (site.collective) {
     case Collective::sync: return 0;
-    case Collective::shuffle_up: return shuffle<Collective::shuffle_up>(lanes);
-    case Collective::shuffle_down: return shuffle<Collective::shuffle_down>(lanes);
-    case Collective::shuffle_butterfly: return shuffle<Collective::shuffle_butterfly>(lanes);
-    case Collective::shuffle_index: return shuffle<Collective::shuffle_index>(lanes);
+    case Collective::shuffle_up:
+    case Collective::shuffle_down:
+    case Collective::shuffle_butterfly:
+    case Collective::shuffle_index: return shuffle(site.collective, lanes);
     default: break;
   }
   if (has_one_mask_ && (lanes & ~sources_[0][0]) == 0) {

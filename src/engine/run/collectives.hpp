@@ -27,8 +27,7 @@ class Exchange {
   void write_results(const Site& site, Registers registers, LaneMask lanes) const;
 
  private:
-  template <Collective kMode>
-  LaneMask shuffle(LaneMask lanes);
+  LaneMask shuffle(Collective mode, LaneMask lanes);
   void compute_group(const Site& site, LaneMask lanes, LaneMask members);
 
   std::array<PerLane<std::uint32_t>, 4> sources_;

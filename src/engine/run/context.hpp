@@ -1,9 +1,11 @@
 // What a handler can reach beside its registers. Each host thread of a launch has one Context.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "engine/code.hpp"
@@ -21,6 +23,21 @@ inline constexpr unsigned kWavefrontBytes = 32 * kBankBytes;
 struct alignas(64) CacheLine {
   std::array<std::byte, 64> bytes;
 };
+
+// A Traffic in three fields of ten bits, so that counting a request is one addition. The passes are
+// the largest and stand at the top: when the sign is set, it is time to move the sum to the
+// tallies.
+using PackedTraffic = std::uint32_t;
+
+constexpr PackedTraffic pack_request(unsigned passes, unsigned ideal) {
+  return 1 | std::min(passes, ideal) << 10 | passes << 22;
+}
+constexpr Traffic unpack(PackedTraffic packed) {
+  return {packed & 1023, packed >> 22, (packed >> 10) & 1023};
+}
+
+// The spaces in the order of an access's tallies.
+enum CountedSpace : std::uint8_t { kGlobalTraffic, kSharedTraffic, kLocalTraffic };
 
 // Where a warp's addresses lie relative to each other, as an index register last had them. Warps
 // mostly repeat the pattern at another origin, and then one comparison stands for working out
@@ -42,30 +59,21 @@ struct alignas(64) Pattern {
   std::uint32_t first_above_lowest = 0;  // the first active lane's index, less the lowest
   std::uint32_t highest_lowest = 0;      // above this, an index of 32 bits would wrap round
   Shape shape = Shape::repeats;
-  std::uint8_t ideal_sectors = 1;
-  std::uint8_t ideal_wavefronts = 1;
-  // By the lowest address within its word or sector; 0 until someone needs it.
-  std::array<std::uint8_t, kBankBytes> wavefronts{};
-  alignas(32) std::array<std::uint8_t, kSectorBytes> sectors{};
+  std::uint16_t wanted_bytes = 1;  // by all the active lanes together
+  // What a request costs in global and in shared memory, by where its lowest address lies in a
+  // sector. It is 0 until someone needs it, and stays so for a misaligned address.
+  alignas(32) std::array<std::array<PackedTraffic, kSectorBytes>, 2> costs{};
   alignas(32) PerLane<std::uint32_t> offsets{};  // inactive lanes repeat an active one's
   alignas(32) PerLane<std::uint32_t> key_32{};   // each index, less the first active lane's
   alignas(32) PerLane<std::uint64_t> key_64{};
 };
 
-struct SiteState {
+struct alignas(32) SiteState {
   // The region that the site last accessed.
   std::uint64_t begin = 0;
   std::uint64_t size = 0;
-  Traffic global;
-  Traffic shared;
-  Traffic local;
+  std::array<PackedTraffic, 2> traffic{};  // global and shared, not yet in the tallies
 };
-
-inline void count_request(Traffic& traffic, unsigned passes, unsigned ideal) {
-  ++traffic.requests;
-  traffic.passes += passes;
-  traffic.ideal_passes += passes < ideal ? passes : ideal;
-}
 
 struct alignas(64) LaneIds {
   std::array<PerLane<std::uint32_t>, kLaneIds> values;
@@ -81,6 +89,7 @@ struct Activation {
   std::uint32_t local_start = 0;  // of its frame in local memory
   std::uint32_t local_end = 0;
   std::uint32_t stack_used = 0;  // as a GPU would count it, at the least
+  Activation* next_free = nullptr;
   std::vector<CacheLine> storage;
 };
 
@@ -118,7 +127,8 @@ struct Context {
   Activation* activation = nullptr;
   std::int32_t budget = 0;  // segments until the warp lets others run
   Spin spin = Spin::none;
-  LaneMask outer_mask = 0;  // while a guard narrows it
+  LaneMask outer_mask = 0;      // while a guard narrows it
+  std::byte* lowest = nullptr;  // from an access's checks to the handler that moves its data
 
   Grid* grid = nullptr;
   std::uint64_t block = 0;    // x varies fastest
@@ -128,6 +138,25 @@ struct Context {
 
   const Site& site_of(const Op* op) const { return code->sites[op->sources[kSiteSource]]; }
   Dim3 block_index() const;
+
+  Pattern& pattern_of(const Op* op) const {
+    return *reinterpret_cast<Pattern*>(reinterpret_cast<std::byte*>(patterns) +
+                                       op->sources[kPatternSource]);
+  }
+
+  void count(const Access& access, CountedSpace space, const Traffic& traffic) const {
+    if (access.tally == ptx::kNone) return;
+    std::uint64_t* const own = tallies + access.tally + 3 * space;
+    own[0] += traffic.requests;
+    own[1] += traffic.passes;
+    own[2] += traffic.ideal_passes;
+  }
+
+  void flush_traffic(std::uint32_t site) const {
+    for (const CountedSpace space : {kGlobalTraffic, kSharedTraffic}) {
+      count(code->sites[site].access, space, unpack(std::exchange(sites[site].traffic[space], 0)));
+    }
+  }
 };
 
 }  // namespace lanewise::engine

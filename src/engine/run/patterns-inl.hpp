@@ -18,11 +18,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 
-// for (each vector of V in a warp), with `lane` its first lane and `part` its number.
-#define LANEWISE_EACH_PART(V)                                                              \
-  _Pragma("GCC unroll 16") for (unsigned part = 0, lane = 0; part < kWarpSize / kLanes<V>; \
-                                ++part, lane += kLanes<V>)
-
 inline constexpr u32 kSignBit = 1U << 31;
 
 template <class V>
@@ -65,10 +60,35 @@ HWY_INLINE Parts<U32> units_of(const Pattern& pattern, unsigned start, int shift
   return units;
 }
 
+#if HWY_TARGET == HWY_AVX2
+inline constexpr unsigned kBitSetSize = 128;
+
+// Counts distinct values below kBitSetSize in a set of bits. On AVX2 a shift past the width gives
+// 0.
+HWY_INLINE unsigned count_distinct_small(const Parts<U32>& values) {
+  const auto word = [&](u32 first) HWY_ATTR {
+    U32 bits = splat<U32>(0);
+    LANEWISE_EACH_PART(U32)
+    bits = hn::Or(bits, splat<U32>(1) << (values[part] - splat<U32>(first)));
+    return bits;
+  };
+  const auto merge = [](auto a, auto b) HWY_ATTR {
+    const hn::DFromV<decltype(a)> tag;
+    return as<U64>(hn::Or(hn::InterleaveLower(tag, a, b), hn::InterleaveUpper(tag, a, b)));
+  };
+  const U64 halves = merge(merge(word(0), word(32)), merge(word(64), word(96)));
+  const hn::Half<Tag<u64>> half;
+  const auto set = hn::Or(hn::LowerHalf(half, halves), hn::UpperHalf(half, halves));
+  return hwy::PopCount(hn::GetLane(set)) + hwy::PopCount(hn::ExtractLane(set, 1));
+}
+#endif
+
 HWY_NOINLINE static unsigned count_sectors(const Pattern& pattern, unsigned start) {
-  if (pattern.span + start < 2 * kSectorBytes) return pattern.span + start < kSectorBytes ? 1 : 2;
-  return kWarpSize -
-         hwy::PopCount(repeated_lanes(units_of(pattern, start, std::countr_zero(kSectorBytes))));
+  const Parts<U32> sectors = units_of(pattern, start, std::countr_zero(kSectorBytes));
+#if HWY_TARGET == HWY_AVX2
+  if (pattern.span + start < kBitSetSize * kSectorBytes) return count_distinct_small(sectors);
+#endif
+  return kWarpSize - hwy::PopCount(repeated_lanes(sectors));
 }
 
 HWY_NOINLINE static unsigned count_wavefronts(const Pattern& pattern, unsigned start,
@@ -135,10 +155,10 @@ HWY_INLINE u32 learn(Pattern& pattern, const Parts<U32>& indices, u32 first, Lan
   }
   const bool is_aligned = is_zero(hn::And(bits, splat<U32>(bytes - 1)));
   pattern.shape = shape_of(pattern, bytes);
-  pattern.ideal_sectors = divide_up<unsigned>(hwy::PopCount(mask) * bytes, kSectorBytes);
-  pattern.ideal_wavefronts = divide_up<unsigned>(hwy::PopCount(mask) * bytes, kWavefrontBytes);
-  pattern.sectors = {};
-  pattern.wavefronts = {};
+  pattern.wanted_bytes = hwy::PopCount(mask) * bytes;
+  for (auto& costs : pattern.costs) {
+    LANEWISE_EACH_PART(U32) hn::Store(splat<U32>(0), Tag<u32>(), &costs[lane]);
+  }
   if (pattern.span >= kSignBit || !is_aligned) give_up(pattern);  // gathers take signed offsets
   return lowest;
 }
@@ -152,7 +172,7 @@ HWY_INLINE u64 origin_32(u32 lowest, const Op* op) {
 template <bool kSigned>
 HWY_NOINLINE void learn_32(LANEWISE_HANDLER_PARAMETERS) {
   constexpr u32 kFlip = kSigned ? kSignBit : 0;
-  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  Pattern& pattern = context->pattern_of(op);
   const std::byte* slot = frame + op->sources[kIndexSource];
   const u32 first = reinterpret_cast<const u32*>(slot)[first_lane(mask)];
   Parts<U32> indices;
@@ -166,7 +186,7 @@ HWY_NOINLINE void learn_32(LANEWISE_HANDLER_PARAMETERS) {
 }
 
 HWY_NOINLINE static void learn_64(LANEWISE_HANDLER_PARAMETERS) {
-  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  Pattern& pattern = context->pattern_of(op);
   const std::byte* slot = frame + op->sources[kIndexSource];
   const u64 first = reinterpret_cast<const u64*>(slot)[first_lane(mask)];
   // Indices within 2^31 of the first fit in 32 bits.
@@ -207,7 +227,7 @@ HWY_INLINE bool matches(const std::byte* slot, LaneOf<V> first, const LaneOf<V>*
 
 template <bool kSigned>
 void probe_32(LANEWISE_HANDLER_PARAMETERS) {
-  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  Pattern& pattern = context->pattern_of(op);
   const std::byte* slot = frame + op->sources[kIndexSource];
   const u32 first = reinterpret_cast<const u32*>(slot)[first_lane(mask)];
   const u32 lowest = (first ^ (kSigned ? kSignBit : 0)) - pattern.first_above_lowest;
@@ -220,7 +240,7 @@ void probe_32(LANEWISE_HANDLER_PARAMETERS) {
 }
 
 static void probe_64(LANEWISE_HANDLER_PARAMETERS) {
-  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  Pattern& pattern = context->pattern_of(op);
   const std::byte* slot = frame + op->sources[kIndexSource];
   const u64 first = reinterpret_cast<const u64*>(slot)[first_lane(mask)];
   if (HWY_UNLIKELY(mask != pattern.mask ||

@@ -24,7 +24,7 @@ void Activations::add(std::uint32_t routine) {
   activation.routine = routine;
   activation.storage.resize(code_.routines[routine].frame_bytes / sizeof(CacheLine));
   activation.frame = reinterpret_cast<std::byte*>(activation.storage.data());
-  free_[routine].push_back(&activation);
+  give_back(activation);
 }
 
 void extend_stack(Context& context, Activation& activation, std::uint64_t local_end,

@@ -15,24 +15,26 @@ class Activations {
   explicit Activations(const Code& code) : code_(code), free_(code.routines.size()) {}
 
   Activation& take(std::uint32_t routine, LaneMask lanes) {
-    std::vector<Activation*>& free = free_[routine];
-    if (free.empty()) add(routine);
-    Activation& activation = *free.back();
-    free.pop_back();
+    if (free_[routine] == nullptr) [[unlikely]]
+      add(routine);
+    Activation& activation = *free_[routine];
+    free_[routine] = activation.next_free;
     activation.lanes = lanes;
     for (const Slot slot : code_.routines[routine].unwritten)
       std::memset(activation.frame + slot.offset, 0, frame_bytes_of(slot.width));
     return activation;
   }
 
-  void give_back(Activation& activation) { free_[activation.routine].push_back(&activation); }
+  void give_back(Activation& activation) {
+    activation.next_free = std::exchange(free_[activation.routine], &activation);
+  }
 
  private:
   void add(std::uint32_t routine);
 
   const Code& code_;
   std::deque<Activation> all_;
-  std::vector<std::vector<Activation*>> free_;
+  std::vector<Activation*> free_;  // a list for each routine
 };
 
 // Lets an activation of the context's warp use local memory up to `local_end`. Faults if the

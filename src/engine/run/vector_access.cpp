@@ -56,50 +56,41 @@ HWY_INLINE void by_lane(LANEWISE_HANDLER_PARAMETERS) {
 
 // Moving the data. `lowest` is the host address of the pattern's lowest lane.
 
-template <class T>
-HWY_INLINE void load_single(const std::byte* lowest, const Pattern& pattern, std::byte* slot,
-                            LaneMask mask) {
+// The elements of kCount lanes, repeated through a vector. Broadcasts and blends are faster than
+// the gather instruction on AMD's processors, and on Intel's since their microcode was made safe.
+template <class T, unsigned kCount = kLanes<Register<T>>>
+HWY_INLINE Register<T> gather(const std::byte* lowest, const u32* offsets) {
   using V = Register<T>;
-  const auto at = [&](unsigned lane) {
-    return reinterpret_cast<const T*>(lowest + pattern.offsets[lane]);
-  };
-  Parts<V> parts;
-  if (HWY_LIKELY(pattern.shape == Pattern::Shape::rows)) {
-    LANEWISE_EACH_PART(V) parts[part] = widen<T>(hn::LoadU(ElementTag<T>(), at(lane)));
-  } else if (pattern.shape == Pattern::Shape::repeats) {
-    LANEWISE_EACH_PART(V) parts[part] = splat<V>(*at(lane));
-  } else if constexpr (sizeof(T) == 4) {
-    LANEWISE_EACH_PART(V)
-    parts[part] = hn::GatherOffset(Tag<u32>(), reinterpret_cast<const u32*>(lowest),
-                                   as<S32>(hn::Load(Tag<u32>(), &pattern.offsets[lane])));
-  } else if constexpr (sizeof(T) == 8) {
-    LANEWISE_EACH_PART(V) {
-      const U64 offsets =
-          hn::PromoteTo(Tag<u64>(), hn::Load(hn::Half<Tag<u32>>(), &pattern.offsets[lane]));
-      parts[part] =
-          hn::GatherOffset(Tag<u64>(), reinterpret_cast<const u64*>(lowest), as<S64>(offsets));
-    }
+  if constexpr (kCount == 1) {
+    return splat<V>(*reinterpret_cast<const T*>(lowest + *offsets));
   } else {
-    for (const unsigned lane : LanesOf{mask}) reinterpret_cast<u32*>(slot)[lane] = *at(lane);
-    return;
+    const V lower = gather<T, kCount / 2>(lowest, offsets);
+    const V upper = gather<T, kCount / 2>(lowest, offsets + kCount / 2);
+    constexpr unsigned kHalfBytes = kCount / 2 * sizeof(LaneOf<V>);
+    if constexpr (kHalfBytes == 4) return hn::OddEven(upper, lower);
+    if constexpr (kHalfBytes == 8) return as<V>(hn::OddEven(as<U64>(upper), as<U64>(lower)));
+    if constexpr (kHalfBytes == 16) return hn::ConcatUpperLower(hn::DFromV<V>(), upper, lower);
   }
-  store_warp<V>(parts, slot, mask);
 }
 
 template <class T>
-HWY_INLINE void store_single(std::byte* lowest, const Pattern& pattern, const std::byte* slot,
-                             LaneMask mask) {
+HWY_NOINLINE void load_scattered(LANEWISE_HANDLER_PARAMETERS) {
   using V = Register<T>;
-  const auto at = [&](unsigned lane) {
-    return reinterpret_cast<T*>(lowest + pattern.offsets[lane]);
-  };
-  const auto* values = reinterpret_cast<const LaneOf<V>*>(slot);
-  if (HWY_LIKELY(pattern.shape == Pattern::Shape::rows)) {
-    LANEWISE_EACH_PART(V)
-    hn::StoreU(narrow<T>(load_lanes<V>(slot, lane)), ElementTag<T>(), at(lane));
-  } else {
-    for (const unsigned lane : LanesOf{mask}) *at(lane) = values[lane];
-  }
+  const Pattern& pattern = context->pattern_of(op);
+  Parts<V> parts;
+  LANEWISE_EACH_PART(V) parts[part] = gather<T>(context->lowest, &pattern.offsets[lane]);
+  store_warp<V>(parts, frame + op->result, mask | op->scratch);
+  LANEWISE_NEXT;
+}
+
+template <class T>
+HWY_NOINLINE void store_scattered(LANEWISE_HANDLER_PARAMETERS) {
+  const Pattern& pattern = context->pattern_of(op);
+  std::byte* const lowest = context->lowest;
+  const auto* values = reinterpret_cast<const LaneOf<Register<T>>*>(frame + op->result);
+  for (const unsigned lane : LanesOf{mask})
+    *reinterpret_cast<T*>(lowest + pattern.offsets[lane]) = values[lane];
+  LANEWISE_NEXT;
 }
 
 // Vectors of 2 or 4 elements. Each lane's vector is copied whole, as access.cpp explains.
@@ -166,19 +157,48 @@ HWY_NOINLINE void store_vectors(std::byte* lowest, const Pattern& pattern, const
 }
 
 template <class T, unsigned kCount, bool kStore>
-HWY_INLINE void move(std::byte* lowest, const Pattern& pattern, const Op* op, std::byte* frame,
-                     LaneMask mask, const Context* context) {
-  if constexpr (kCount == 1 && kStore) {
-    store_single<T>(lowest, pattern, frame + op->result, mask);
-  } else if constexpr (kCount == 1) {
-    load_single<T>(lowest, pattern, frame + op->result, mask | op->scratch);
-  } else if constexpr (kStore) {
-    store_vectors<T, kCount>(lowest, pattern, &context->site_of(op).sources[Access::kData], frame,
-                             mask);
+HWY_NOINLINE void move_vectors(LANEWISE_HANDLER_PARAMETERS) {
+  const Site& site = context->site_of(op);
+  if constexpr (kStore) {
+    store_vectors<T, kCount>(context->lowest, context->pattern_of(op), &site.sources[Access::kData],
+                             frame, mask);
   } else {
-    load_vectors<T, kCount>(lowest, pattern, context->site_of(op).results.data(), frame,
+    load_vectors<T, kCount>(context->lowest, context->pattern_of(op), site.results.data(), frame,
                             mask | op->scratch);
   }
+  LANEWISE_NEXT;
+}
+
+// The common shapes are moved in place. The others have handlers of their own, so that the
+// registers that they need are saved only for them.
+template <class T, unsigned kCount, bool kStore>
+HWY_INLINE void move_and_go_on(std::byte* lowest, const Pattern& pattern,
+                               LANEWISE_HANDLER_PARAMETERS) {
+  using V = Register<T>;
+  if constexpr (kCount > 1) {
+    context->lowest = lowest;
+    return move_vectors<T, kCount, kStore>(LANEWISE_ARGUMENTS);
+  }
+  const auto at = [&](unsigned lane) {
+    return reinterpret_cast<T*>(lowest + pattern.offsets[lane]);
+  };
+  const bool is_rows = pattern.shape == Pattern::Shape::rows;
+  if (HWY_UNLIKELY(!is_rows && (kStore || pattern.shape != Pattern::Shape::repeats))) {
+    context->lowest = lowest;
+    return (kStore ? store_scattered<T> : load_scattered<T>)(LANEWISE_ARGUMENTS);
+  }
+  std::byte* const slot = frame + op->result;
+  if constexpr (kStore) {
+    LANEWISE_EACH_PART(V)
+    hn::StoreU(narrow<T>(load_lanes<V>(slot, lane)), ElementTag<T>(), at(lane));
+  } else if (is_rows) {  // all lanes are active
+    LANEWISE_EACH_PART(V) store_lanes(widen<T>(hn::LoadU(ElementTag<T>(), at(lane))), slot, lane);
+  } else {
+    Parts<V> parts;
+    LANEWISE_EACH_PART(V) parts[part] = splat<V>(*at(lane));
+    store_warp<V>(parts, slot, mask | op->scratch);
+  }
+  LANEWISE_NEXT;
 }
 
 // What a handler does not know yet is worked out by these, which then start it again.
@@ -186,9 +206,9 @@ HWY_INLINE void move(std::byte* lowest, const Pattern& pattern, const Op* op, st
 HWY_NOINLINE bool remember_region(const Op* op, const u64* uniforms, Context* context,
                                   bool is_store) {
   const Access& access = context->site_of(op).access;
-  const Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  const Pattern& pattern = context->pattern_of(op);
   const u64 address = lowest_address(op, uniforms, pattern);
-  if (address % access.bytes() != 0 || pattern.span == Pattern::kUnbounded) return false;
+  if (pattern.span == Pattern::kUnbounded) return false;
   const std::optional<Region> region = find_region(*context, address, access.space, is_store);
   if (!region || region->kind == MemoryKind::heap ||
       address + pattern.span + access.bytes() > region->end())
@@ -205,55 +225,50 @@ HWY_NOINLINE void find_region_and_retry(LANEWISE_HANDLER_PARAMETERS) {
   return by_lane<kStore>(LANEWISE_ARGUMENTS);
 }
 
-HWY_NOINLINE void count_sectors_and_retry(LANEWISE_HANDLER_PARAMETERS) {
-  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+template <CountedSpace kSpace, bool kStore>
+HWY_NOINLINE void find_cost_and_retry(LANEWISE_HANDLER_PARAMETERS) {
+  Pattern& pattern = context->pattern_of(op);
   const unsigned start = lowest_address(op, uniforms, pattern) % kSectorBytes;
-  pattern.sectors[start] = count_sectors(pattern, start);
+  const unsigned bytes = context->site_of(op).access.bytes();
+  if ((start & (bytes - 1)) != 0) return by_lane<kStore>(LANEWISE_ARGUMENTS);
+  pattern.costs[kSpace][start] =
+      kSpace == kGlobalTraffic
+          ? pack_request(count_sectors(pattern, start),
+                         divide_up<unsigned>(pattern.wanted_bytes, kSectorBytes))
+          : pack_request(count_wavefronts(pattern, start % kBankBytes, bytes),
+                         divide_up<unsigned>(pattern.wanted_bytes, kWavefrontBytes));
   return op->handler(LANEWISE_ARGUMENTS);
 }
 
-HWY_NOINLINE void count_wavefronts_and_retry(LANEWISE_HANDLER_PARAMETERS) {
-  Pattern& pattern = context->patterns[op->sources[kPatternSource]];
-  const unsigned start = lowest_address(op, uniforms, pattern) % kBankBytes;
-  pattern.wavefronts[start] = count_wavefronts(pattern, start, context->site_of(op).access.bytes());
+HWY_NOINLINE void flush_and_retry(LANEWISE_HANDLER_PARAMETERS) {
+  context->flush_traffic(op->sources[kSiteSource]);
   return op->handler(LANEWISE_ARGUMENTS);
 }
 
 // The handlers of each space.
 
-template <class T, unsigned kCount, bool kStore>
-HWY_NOINLINE void access_global(LANEWISE_HANDLER_PARAMETERS) {
+template <CountedSpace kSpace, class T, unsigned kCount, bool kStore>
+HWY_NOINLINE void access(LANEWISE_HANDLER_PARAMETERS) {
   constexpr unsigned kBytes = sizeof(T) * kCount;
-  const Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  const Pattern& pattern = context->pattern_of(op);
   SiteState& state = context->sites[op->sources[kSiteSource]];
-  const u64 address = lowest_address(op, uniforms, pattern);
-  const u64 offset = address - state.begin;
-  if (HWY_UNLIKELY(offset >= state.size || offset + pattern.span + kBytes > state.size ||
-                   address % kBytes != 0)) {
-    return find_region_and_retry<kStore>(LANEWISE_ARGUMENTS);
+  u64 address = lowest_address(op, uniforms, pattern);
+  if constexpr (kSpace == kSharedTraffic) {
+    address %= kWindowBytes;
+    if (HWY_UNLIKELY(address + pattern.span + kBytes > context->shared_bytes))
+      return by_lane<kStore>(LANEWISE_ARGUMENTS);
+  } else {
+    const u64 offset = address - state.begin;
+    if (HWY_UNLIKELY(offset >= state.size || offset + pattern.span + kBytes > state.size))
+      return find_region_and_retry<kStore>(LANEWISE_ARGUMENTS);
   }
-  const unsigned sectors = pattern.sectors[address % kSectorBytes];
-  if (HWY_UNLIKELY(sectors == 0)) return count_sectors_and_retry(LANEWISE_ARGUMENTS);
-  count_request(state.global, sectors, pattern.ideal_sectors);
-  move<T, kCount, kStore>(reinterpret_cast<std::byte*>(address), pattern, op, frame, mask, context);
-  LANEWISE_NEXT;
-}
-
-template <class T, unsigned kCount, bool kStore>
-HWY_NOINLINE void access_shared(LANEWISE_HANDLER_PARAMETERS) {
-  constexpr unsigned kBytes = sizeof(T) * kCount;
-  const Pattern& pattern = context->patterns[op->sources[kPatternSource]];
-  const u64 address = lowest_address(op, uniforms, pattern) % kWindowBytes;
-  if (HWY_UNLIKELY(address + pattern.span + kBytes > context->shared_bytes ||
-                   address % kBytes != 0)) {
-    return by_lane<kStore>(LANEWISE_ARGUMENTS);
-  }
-  const unsigned wavefronts = pattern.wavefronts[address % kBankBytes];
-  if (HWY_UNLIKELY(wavefronts == 0)) return count_wavefronts_and_retry(LANEWISE_ARGUMENTS);
-  count_request(context->sites[op->sources[kSiteSource]].shared, wavefronts,
-                pattern.ideal_wavefronts);
-  move<T, kCount, kStore>(context->shared + address, pattern, op, frame, mask, context);
-  LANEWISE_NEXT;
+  const PackedTraffic cost = pattern.costs[kSpace][address % kSectorBytes];
+  if (HWY_UNLIKELY(cost == 0)) return find_cost_and_retry<kSpace, kStore>(LANEWISE_ARGUMENTS);
+  if (HWY_UNLIKELY(state.traffic[kSpace] >= kSignBit)) return flush_and_retry(LANEWISE_ARGUMENTS);
+  state.traffic[kSpace] += cost;
+  std::byte* const lowest =
+      kSpace == kSharedTraffic ? context->shared + address : reinterpret_cast<std::byte*>(address);
+  return move_and_go_on<T, kCount, kStore>(lowest, pattern, LANEWISE_ARGUMENTS);
 }
 
 // One element for each lane, at one offset in local memory: a row, or two for 64 bits.
@@ -297,7 +312,7 @@ HWY_INLINE void move_row(std::byte* row, unsigned byte, std::byte* slot, LaneMas
 template <class T, bool kStore>
 HWY_NOINLINE void access_local(LANEWISE_HANDLER_PARAMETERS) {
   const Site& site = context->site_of(op);
-  const Pattern& pattern = context->patterns[op->sources[kPatternSource]];
+  const Pattern& pattern = context->pattern_of(op);
   const Activation& activation = *context->activation;
   const unsigned bytes = site.access.bytes();
   const u64 address = (lowest_address(op, uniforms, pattern) +
@@ -311,8 +326,9 @@ HWY_NOINLINE void access_local(LANEWISE_HANDLER_PARAMETERS) {
   const unsigned words = divide_up(bytes, kBankBytes);
   const LaneMask sectors =
       (mask | ((mask & 0x7F7F7F7F) + 0x7F7F7F7F)) & 0x80808080;  // a bit for each
-  count_request(context->sites[op->sources[kSiteSource]].local, words * hwy::PopCount(sectors),
-                words * divide_up<unsigned>(hwy::PopCount(mask), kLanesInSector));
+  context->count(site.access, kLocalTraffic,
+                 {1, words * hwy::PopCount(sectors),
+                  words * divide_up<unsigned>(hwy::PopCount(mask), kLanesInSector)});
   for (unsigned i = 0; i < site.access.elements; ++i) {
     const u64 at = address + i * sizeof(T);
     const Slot slot = kStore ? site.sources[Access::kData + i] : site.results[i];
@@ -324,11 +340,11 @@ HWY_NOINLINE void access_local(LANEWISE_HANDLER_PARAMETERS) {
 
 template <class T, unsigned kCount, bool kStore>
 void access_generic(LANEWISE_HANDLER_PARAMETERS) {
-  const u64 address = lowest_address(op, uniforms, context->patterns[op->sources[kPatternSource]]);
+  const u64 address = lowest_address(op, uniforms, context->pattern_of(op));
   if (address - kSharedWindow < kWindowBytes)
-    return access_shared<T, kCount, kStore>(LANEWISE_ARGUMENTS);
+    return access<kSharedTraffic, T, kCount, kStore>(LANEWISE_ARGUMENTS);
   if (address - kLocalWindow < kWindowBytes) return access_local<T, kStore>(LANEWISE_ARGUMENTS);
-  return access_global<T, kCount, kStore>(LANEWISE_ARGUMENTS);
+  return access<kGlobalTraffic, T, kCount, kStore>(LANEWISE_ARGUMENTS);
 }
 
 void lane_id(LANEWISE_HANDLER_PARAMETERS) {
@@ -342,8 +358,8 @@ void lane_id(LANEWISE_HANDLER_PARAMETERS) {
 template <class T, unsigned kCount, bool kStore>
 Handler handler_in(AccessSpace space) {
   if (space == AccessSpace::generic) return access_generic<T, kCount, kStore>;
-  return space == AccessSpace::shared ? access_shared<T, kCount, kStore>
-                                      : access_global<T, kCount, kStore>;
+  return space == AccessSpace::shared ? access<kSharedTraffic, T, kCount, kStore>
+                                      : access<kGlobalTraffic, T, kCount, kStore>;
 }
 
 template <class T, bool kStore>
@@ -387,9 +403,7 @@ namespace lanewise::engine {
 namespace {
 
 const AccessHandlers* handlers_for([[maybe_unused]] SimdTarget target) {
-  const AccessHandlers* (*get)() = nullptr;
-  if (target == SimdTarget{HWY_AVX2}) get = HWY_CHOOSE_AVX2(access_handlers);
-  if (target == SimdTarget{HWY_SSE4}) get = HWY_CHOOSE_SSE4(access_handlers);
+  const AccessHandlers* (*get)() = LANEWISE_FOR_TARGET(target, access_handlers);
   return get == nullptr ? nullptr : get();
 }
 

@@ -9,13 +9,12 @@
 
 namespace lanewise::engine {
 
-// Op::sources of both a probe and an access.
-inline constexpr unsigned kPatternSource = 0;
-// Of a probe.
+// Op::sources of a probe, beside kPatternSource.
 inline constexpr unsigned kIndexSource = 1;
 inline constexpr unsigned kScaleSource = 2;
 inline constexpr unsigned kBytesSource = 3;
-// Of an access, beside kSiteSource. Op::result is the first element's slot, for a store too.
+// Of an access, beside kPatternSource and kSiteSource. Op::result is the first element's slot, for
+// a store too.
 inline constexpr unsigned kBaseSource = 2;
 inline constexpr unsigned kOffsetSource = 3;
 

@@ -46,12 +46,15 @@ void for_each_value(Registers registers, Slot source, LaneMask lanes, Visit visi
 }  // namespace
 
 Warp::Warp(Context& context, Activations& activations, std::uint32_t index, LaneMask lanes)
-    : context_(context), activations_(activations), lanes_(lanes) {
+    : context_(context),
+      lane_ids_(context.grid->lane_ids(index)),
+      activations_(activations),
+      lanes_(lanes) {
   state_.index = index;
   state_.local.resize(divide_up(context.code->routines[0].local_bytes, kBankBytes));
 }
 
-Warp::Path Warp::start() {
+inline Warp::Path Warp::start() {
   has_started_ = true;
   went_on_ = 0;
   state_.clock = 0;
@@ -65,10 +68,18 @@ Warp::Path Warp::start() {
 
 Warp::Status Warp::run() {
   context_.warp = &state_;
-  context_.lane_ids = context_.grid->lane_ids(state_.index);
+  context_.lane_ids = lane_ids_;
   context_.budget = kSliceSegments;
   context_.spin = Spin::none;
-  if (!has_started_) follow(start());
+  if (!has_started_) {
+    Path path = start();
+    follow(path);
+    if (live_ == 0) return Status::finished;
+  }
+  return run_paths();
+}
+
+Warp::Status Warp::run_paths() {
   while (live_ != 0) {
     if (context_.budget < 0) {  // the path that was running is the last ready one
       if (context_.spin == Spin::none && ++slices_ < kSlicesBeforeYield) return Status::paused;
@@ -83,12 +94,10 @@ Warp::Status Warp::run() {
     if (ready_.empty()) {
       if (const std::optional<Status> status = find_work()) return *status;
     }
-    const Path path = ready_.back();
+    Path path = ready_.back();
     ready_.pop_back();
-    if (!waiters_.empty()) {
-      const Segment& next = context_.code->segments[path.segment];
-      if (next.ops != nullptr || next.exit != Exit::finish) went_on_ |= path.lanes;
-    }
+    if (!waiters_.empty() && (path.segment->ops != nullptr || path.segment->exit != Exit::finish))
+      went_on_ |= path.lanes;
     follow(path);
   }
   slices_ = 0;
@@ -97,27 +106,24 @@ Warp::Status Warp::run() {
 }
 
 // Runs a path until it ends, waits or uses up the budget. This loop is the engine's hottest.
-void Warp::follow(Path path) {
+void Warp::follow(Path& path) {
   Context& context = context_;
-  const Segment* const segments = context.code->segments.data();
-  std::uint64_t* const tallies = context.tallies;
   for (;;) {
     // These hold for as long as the lanes stay together in one function.
     context.activation = path.activation;
     std::byte* const frame = path.activation->frame;
     const LaneMask lanes = path.lanes;
-    const unsigned count = count_lanes(lanes);
-    const bool has_join = path.join != kNoJoin;
-    for (SegmentId id = path.segment;;) {
-      const Segment& segment = segments[id];
-      if (has_join && segment.is_join) {
-        if (const JoinId join = find_join(path, id); join != kNoJoin) {
+    const unsigned count = lanes == kAllLanes ? kWarpSize : count_lanes(lanes);
+    for (const Segment* at = path.segment;;) {
+      const Segment& segment = *at;
+      if (segment.is_join && path.join != kNoJoin) {
+        if (const JoinId join = find_join(path, at); join != kNoJoin) {
           if (!arrive(path, join)) return;
           break;
         }
       }
       if (--context.budget < 0) [[unlikely]] {
-        path.segment = id;
+        path.segment = at;
         return ready_.push_back(path);
       }
       if (segment.ops != nullptr)
@@ -127,22 +133,23 @@ void Warp::follow(Path path) {
             (*reinterpret_cast<const LaneMask*>(frame + segment.predicate) ^ segment.invert) &
             lanes;
         if (taken == lanes) {
-          count_exit(tallies, segment, 1, count);
-          id = segment.taken;
+          count_exit(context.tallies, segment, 1, count);
+          at = segment.taken;
           continue;
         }
         if (taken != 0) {
           split(path, segment, taken);
           break;
         }
-      } else if (segment.exit != Exit::jump) {
-        if (segment.exit != Exit::indirect_branch) count_exit(tallies, segment, 0, count);
+      } else if (segment.exit != Exit::jump &&
+                 !(segment.ops_serve_whole_warp && lanes == kAllLanes)) {
+        if (segment.exit != Exit::indirect_branch) count_exit(context.tallies, segment, 0, count);
         if (segment.exit == Exit::finish) return finish(path);
         if (!pass_exit(path, segment)) return;
         break;
       }
-      count_exit(tallies, segment, 0, count);
-      id = segment.next;
+      count_exit(context.tallies, segment, 0, count);
+      at = segment.next;
     }
   }
 }
@@ -186,7 +193,7 @@ void Warp::split(Path& path, const Segment& segment, LaneMask taken) {
   }
 }
 
-void Warp::branch_indirectly(Path path, const Segment& segment) {
+void Warp::branch_indirectly(Path& path, const Segment& segment) {
   const Site& site = context_.code->sites[segment.site];
   const std::size_t first = ready_.size();
   for_each_value(registers_of(path), site.sources[0], path.lanes,
@@ -216,7 +223,7 @@ void Warp::branch_indirectly(Path path, const Segment& segment) {
   std::reverse(ready_.begin() + first, ready_.end());
 }
 
-void Warp::call(Path path, const Segment& segment) {
+void Warp::call(Path& path, const Segment& segment) {
   const Code& code = *context_.code;
   const Site& site = code.sites[segment.site];
   add_join(path, segment.next);
@@ -269,7 +276,7 @@ bool Warp::leave(Path& path) {
   return arrive(path, path.join);
 }
 
-void Warp::finish(const Path& path) {
+inline void Warp::finish(const Path& path) {
   live_ &= ~path.lanes;
   for (JoinId join = path.join; join != kNoJoin;) join = withdraw(join, path.lanes);
   for (Activation* at = path.activation; at != nullptr; at = at->caller) drop_from(*at, path.lanes);
@@ -281,12 +288,12 @@ void Warp::drop_from(Activation& activation, LaneMask lanes) {
 }
 
 void Warp::add_joins(Path& path, const Segment& segment) {
-  for (const SegmentId join : segment.joins) {
+  for (const Segment* join : segment.joins) {
     if (find_join(path, join) == kNoJoin) add_join(path, join);
   }
 }
 
-void Warp::add_join(Path& path, SegmentId segment) {
+void Warp::add_join(Path& path, const Segment* segment) {
   if (free_joins_.empty()) {
     free_joins_.push_back(joins_.size());
     joins_.emplace_back();
@@ -297,7 +304,7 @@ void Warp::add_join(Path& path, SegmentId segment) {
   free_joins_.pop_back();
 }
 
-Warp::JoinId Warp::find_join(const Path& path, SegmentId segment) const {
+Warp::JoinId Warp::find_join(const Path& path, const Segment* segment) const {
   for (JoinId id = path.join; id != kNoJoin && joins_[id].activation == path.activation;
        id = joins_[id].parent) {
     if (joins_[id].segment == segment) return id;
@@ -345,8 +352,8 @@ Problem Warp::problem_here(FaultKind kind, std::string cause, std::string fix) {
   if (!has_started_) return problem;
   const Path& path = !ready_.empty() ? ready_.back() : waiters_.front().path;
   context_.activation = path.activation;
-  problem.place = !ready_.empty() ? code.sites[code.segments[path.segment].site].place
-                                  : waiters_.front().site->place;
+  problem.place =
+      !ready_.empty() ? code.sites[path.segment->site].place : waiters_.front().site->place;
   problem.lane = first_lane(path.lanes);
   return problem;
 }
@@ -354,7 +361,7 @@ Problem Warp::problem_here(FaultKind kind, std::string cause, std::string fix) {
 std::uint64_t Warp::fingerprint() const {
   std::uint64_t hash = live_;
   const auto add_path = [&](const Path& path) {
-    hash = mix(hash, std::array{path.segment, path.lanes});
+    hash = mix(hash, std::array{path.segment->site, path.lanes});
     for (const Activation* at = path.activation; at != nullptr; at = at->caller)
       hash = mix(hash, at->storage);
   };

@@ -60,14 +60,14 @@ class Warp {
   static constexpr JoinId kNoJoin = ptx::kNone;
 
   struct Path {
-    SegmentId segment;
+    const Segment* segment;
     LaneMask lanes;
     JoinId join;  // the innermost that it heads for
     Activation* activation;
   };
 
   struct Join {
-    SegmentId segment;
+    const Segment* segment;
     JoinId parent;
     std::uint32_t depth;
     LaneMask expected;  // the lanes that head for it, directly or through inner joins; none if free
@@ -85,18 +85,19 @@ class Warp {
 
   // warp.cpp
   Path start();
-  void follow(Path path);
+  Status run_paths();
+  void follow(Path& path);
   bool pass_exit(Path& path, const Segment& segment);
   void split(Path& path, const Segment& segment, LaneMask taken);
-  void branch_indirectly(Path path, const Segment& segment);
-  void call(Path path, const Segment& segment);
+  void branch_indirectly(Path& path, const Segment& segment);
+  void call(Path& path, const Segment& segment);
   void enter(const Path& path, const Segment& segment, std::uint32_t routine, LaneMask lanes);
   bool leave(Path& path);
   void finish(const Path& path);
   void drop_from(Activation& activation, LaneMask lanes);
   void add_joins(Path& path, const Segment& segment);
-  void add_join(Path& path, SegmentId segment);
-  JoinId find_join(const Path& path, SegmentId segment) const;
+  void add_join(Path& path, const Segment* segment);
+  JoinId find_join(const Path& path, const Segment* segment) const;
   bool arrive(Path& path, JoinId id);
   JoinId withdraw(JoinId id, LaneMask lanes);
   Path open(JoinId id);
@@ -119,6 +120,7 @@ class Warp {
   }
 
   Context& context_;
+  const LaneIds* lane_ids_;
   Activations& activations_;
   LaneMask lanes_;
   LaneMask live_ = 0;

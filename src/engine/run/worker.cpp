@@ -109,7 +109,10 @@ class Worker {
   // How often this thread has written where others can see it.
   std::uint64_t writes() const {
     std::uint64_t count = context_.changes;
-    for (const std::uint32_t site : code_.stores) count += sites_[site].global.requests;
+    for (const std::uint32_t site : code_.stores) {
+      count += tallies_[code_.sites[site].access.tally] +
+               unpack(sites_[site].traffic[kGlobalTraffic]).requests;
+    }
     return count;
   }
 
@@ -172,14 +175,7 @@ class Worker {
   }
 
   void add_counts() {
-    for (std::size_t i = 0; i < sites_.size(); ++i) {
-      std::uint32_t tally = code_.sites[i].access.tally;
-      if (tally == ptx::kNone) continue;
-      for (const Traffic& traffic : {sites_[i].global, sites_[i].shared, sites_[i].local}) {
-        for (const std::uint64_t count : {traffic.requests, traffic.passes, traffic.ideal_passes})
-          tallies_[tally++] = count;
-      }
-    }
+    for (std::uint32_t site = 0; site < sites_.size(); ++site) context_.flush_traffic(site);
     grid_.add_counts(tallies_);
   }
 
