@@ -90,6 +90,7 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
       case Micro::Kind::lane_id:
         op.handler = find_lane_id_handler(target_);
         op.sources[0] = code_.sites[micro.site].number;
+        op.sources[kBaseSource] = plan.slot_of(micro.sources[0]).offset;
         code_.lane_ids |= 1U << op.sources[0];
         break;
       case Micro::Kind::load:

@@ -13,7 +13,7 @@ constexpr std::uint32_t kReservedScratchOffset = 64;
 
 Value Lowering::lane_id(LaneId id) {
   const Value result = out_.new_value(Width::b32);
-  emit(Micro::Kind::lane_id, {result}, {});
+  emit(Micro::Kind::lane_id, {result}, {constant(0, Width::b32)});
   last_site().number = static_cast<std::uint32_t>(id);
   return result;
 }

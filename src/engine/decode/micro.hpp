@@ -22,7 +22,7 @@ constexpr std::uint32_t uniform_index(Value value) { return value.id & ~kUniform
 struct Micro {
   enum class Kind : std::uint8_t {
     primitive,
-    lane_id,
+    lane_id,  // plus its source, a uniform
     load,
     store,
     atomic,

@@ -73,10 +73,30 @@ class Propagation {
     if (micro.kind == Micro::Kind::primitive && std::ranges::all_of(micro.sources, is_uniform)) {
       micro = make_copy(micro.results[0], uniforms_.apply(micro.primitive, micro.sources));
     }
+    if (micro.kind == Micro::Kind::primitive) fold_thread_index(micro);
     if (is_access(micro)) fold_address(micro, sites_[micro.site].access);
     for (const Value result : micro.results) {
       writes_[result.id] = {lifetimes_[result.id].is_stable() ? &micro : nullptr, time_};
     }
+  }
+
+  // The usual blockIdx.x * blockDim.x + threadIdx.x becomes one operation.
+  void fold_thread_index(Micro& micro) {
+    if (micro.primitive == Primitive::mad_32 && uniform_sources(micro) == 0b011) {
+      micro.sources = {micro.sources[2],
+                       uniforms_.apply(Primitive::mul_32, std::span(micro.sources).first(2))};
+      micro.primitive = Primitive::add_32;
+    }
+    const std::optional<Linear> sum =
+        micro.primitive == Primitive::add_32 ? as_linear(micro, true) : std::nullopt;
+    const Micro* id = sum ? writes_[sum->rest.id].micro : nullptr;
+    if (id == nullptr || id->kind != Micro::Kind::lane_id) return;
+    sites_.push_back({.number = sites_[id->site].number});
+    micro = {
+        .kind = Micro::Kind::lane_id,
+        .results = micro.results,
+        .sources = {uniforms_.apply(Primitive::add_32, std::array{id->sources[0], *sum->term})},
+        .site = static_cast<std::uint32_t>(sites_.size() - 1)};
   }
 
   const Micro* primitive_of(Value value) const {

@@ -72,7 +72,7 @@ Block::Status Block::run() {
 }
 
 void Block::arrive(unsigned warp) {
-  const Warp::Arrival arrival = warps_[warp].arrival();
+  const Warp::Arrival& arrival = warps_[warp].arrival();
   Barrier& barrier = barriers_[arrival.barrier];
   barriers_in_use_ |= 1U << arrival.barrier;
   barrier.arrived |= lane_bit(warp);

@@ -107,8 +107,9 @@ void widen(LANEWISE_HANDLER_PARAMETERS) {
 
 SERVICE(lane_id) {
   for (const unsigned lane : LanesOf{call.mask})
-    call.registers.write(call.site.results[0], lane,
-                         call.context.lane_ids->values[call.site.number][lane]);
+    call.registers.write(
+        call.site.results[0], lane,
+        call.context.lane_ids->values[call.site.number][lane] + call.argument(0, lane));
 }
 
 SERVICE(active_mask) { call.give(call.mask); }

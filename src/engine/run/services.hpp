@@ -12,7 +12,7 @@ void end_of_segment(LANEWISE_HANDLER_PARAMETERS);
 void narrow(LANEWISE_HANDLER_PARAMETERS);
 void widen(LANEWISE_HANDLER_PARAMETERS);
 
-void lane_id(LANEWISE_HANDLER_PARAMETERS);  // the Op's first source is a LaneId
+void lane_id(LANEWISE_HANDLER_PARAMETERS);  // (addend); the site's number is the LaneId
 void active_mask(LANEWISE_HANDLER_PARAMETERS);
 void clock(LANEWISE_HANDLER_PARAMETERS);
 void light_fence(LANEWISE_HANDLER_PARAMETERS);

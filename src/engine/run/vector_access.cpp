@@ -268,6 +268,12 @@ HWY_NOINLINE void access(LANEWISE_HANDLER_PARAMETERS) {
   state.traffic[kSpace] += cost;
   std::byte* const lowest =
       kSpace == kSharedTraffic ? context->shared + address : reinterpret_cast<std::byte*>(address);
+  if constexpr (kSpace == kGlobalTraffic) {
+    // A warp's work fills the host's reorder buffer, so a miss overlaps with no other. What lies a
+    // little further on is what the next warp, block or iteration is likely to want.
+    for (unsigned line = 0; line < std::max(kWarpSize * kBytes / 64, 1U); ++line)
+      __builtin_prefetch(lowest + (2 * kWarpSize * kBytes + 64 * line));
+  }
   return move_and_go_on<T, kCount, kStore>(lowest, pattern, LANEWISE_ARGUMENTS);
 }
 
@@ -348,9 +354,10 @@ void access_generic(LANEWISE_HANDLER_PARAMETERS) {
 }
 
 void lane_id(LANEWISE_HANDLER_PARAMETERS) {
+  const U32 addend = splat<U32>(uniforms[op->sources[kBaseSource]]);
   Parts<U32> parts;
   LANEWISE_EACH_PART(U32)
-  parts[part] = hn::Load(Tag<u32>(), &context->lane_ids->values[op->sources[0]][lane]);
+  parts[part] = addend + hn::Load(Tag<u32>(), &context->lane_ids->values[op->sources[0]][lane]);
   store_warp<U32>(parts, frame + op->result, mask | op->scratch);
   LANEWISE_NEXT;
 }

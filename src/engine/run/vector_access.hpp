@@ -34,7 +34,7 @@ Handler find_access_handler(const Access& access, bool is_store, SimdTarget targ
 // For a target that has access handlers.
 Handler find_probe_handler(Width index, bool is_signed, SimdTarget target);
 
-// Never null.
+// Never null. The Op's first source is the LaneId, and at kBaseSource is a uniform to add to it.
 Handler find_lane_id_handler(SimdTarget target);
 
 }  // namespace lanewise::engine

@@ -54,16 +54,17 @@ Warp::Warp(Context& context, Activations& activations, std::uint32_t index, Lane
   state_.local.resize(divide_up(context.code->routines[0].local_bytes, kBankBytes));
 }
 
-inline Warp::Path Warp::start() {
+inline void Warp::start() {
   has_started_ = true;
-  went_on_ = 0;
+  slices_ = 0;
+  fruitless_rounds_ = 0;
   state_.clock = 0;
   if (context_.code->polls) state_.polls = {};
   const Routine& kernel = context_.code->routines[0];
   Activation& root = activations_.take(0, lanes_);
   root.local_end = kernel.local_bytes;
   root.stack_used = 0;
-  return {kernel.entry, lanes_, kNoJoin, &root};
+  path_ = {kernel.entry, lanes_, kNoJoin, &root};
 }
 
 Warp::Status Warp::run() {
@@ -72,14 +73,18 @@ Warp::Status Warp::run() {
   context_.budget = kSliceSegments;
   context_.spin = Spin::none;
   if (!has_started_) {
-    Path path = start();
-    follow(path);
-    if (live_ == 0) return Status::finished;
+    start();
+  } else if (whole_warp_at_ == nullptr) {
+    return run_paths();
   }
-  return run_paths();
+  whole_warp_at_ = nullptr;
+  follow();
+  return live_ == 0                  ? Status::finished
+         : whole_warp_at_ != nullptr ? Status::at_barrier
+                                     : run_paths();
 }
 
-Warp::Status Warp::run_paths() {
+[[gnu::noinline]] Warp::Status Warp::run_paths() {
   while (live_ != 0) {
     if (context_.budget < 0) {  // the path that was running is the last ready one
       if (context_.spin == Spin::none && ++slices_ < kSlicesBeforeYield) return Status::paused;
@@ -94,20 +99,20 @@ Warp::Status Warp::run_paths() {
     if (ready_.empty()) {
       if (const std::optional<Status> status = find_work()) return *status;
     }
-    Path path = ready_.back();
+    path_ = ready_.back();
     ready_.pop_back();
-    if (!waiters_.empty() && (path.segment->ops != nullptr || path.segment->exit != Exit::finish))
-      went_on_ |= path.lanes;
-    follow(path);
+    if (!waiters_.empty() && (path_.segment->ops != nullptr || path_.segment->exit != Exit::finish))
+      went_on_ |= path_.lanes;
+    follow();
+    if (whole_warp_at_ != nullptr) return Status::at_barrier;
   }
-  slices_ = 0;
-  fruitless_rounds_ = 0;
   return Status::finished;
 }
 
-// Runs a path until it ends, waits or uses up the budget. This loop is the engine's hottest.
-void Warp::follow(Path& path) {
+// Runs the path until it ends, waits or uses up the budget. This loop is the engine's hottest.
+void Warp::follow() {
   Context& context = context_;
+  Path& path = path_;
   for (;;) {
     // These hold for as long as the lanes stay together in one function.
     context.activation = path.activation;
@@ -350,10 +355,13 @@ Problem Warp::problem_here(FaultKind kind, std::string cause, std::string fix) {
   Problem problem{
       kind, {code.routines[0].function}, first_lane(live_), std::move(cause), std::move(fix)};
   if (!has_started_) return problem;
-  const Path& path = !ready_.empty() ? ready_.back() : waiters_.front().path;
+  const bool is_waiter = whole_warp_at_ == nullptr && ready_.empty();
+  const Path& path = whole_warp_at_ != nullptr ? path_
+                     : is_waiter               ? waiters_.front().path
+                                               : ready_.back();
+  const Site* site = is_waiter ? waiters_.front().site : whole_warp_at_;
   context_.activation = path.activation;
-  problem.place =
-      !ready_.empty() ? code.sites[path.segment->site].place : waiters_.front().site->place;
+  problem.place = (site != nullptr ? *site : code.sites[path.segment->site]).place;
   problem.lane = first_lane(path.lanes);
   return problem;
 }
@@ -365,6 +373,7 @@ std::uint64_t Warp::fingerprint() const {
     for (const Activation* at = path.activation; at != nullptr; at = at->caller)
       hash = mix(hash, at->storage);
   };
+  if (whole_warp_at_ != nullptr) add_path(path_);
   std::ranges::for_each(ready_, add_path);
   for (const Waiter& waiter : waiters_) add_path(waiter.path);
   return mix(mix(hash, state_.local), std::array{state_.clock});

@@ -46,7 +46,7 @@ class Warp {
 
   Status run();
 
-  Arrival arrival() const;
+  const Arrival& arrival() const { return arrival_; }
   void leave_barrier(unsigned threads, unsigned votes);
 
   // A problem at the place where the warp stands. Points the context at the warp.
@@ -84,9 +84,9 @@ class Warp {
   };
 
   // warp.cpp
-  Path start();
+  void start();
   Status run_paths();
-  void follow(Path& path);
+  void follow();
   bool pass_exit(Path& path, const Segment& segment);
   void split(Path& path, const Segment& segment, LaneMask taken);
   void branch_indirectly(Path& path, const Segment& segment);
@@ -108,7 +108,7 @@ class Warp {
   void complete_like(const Site& site);
   void check_members(const Waiter& waiter, LaneMask named, LaneMask read, LaneMask went_past);
   void make_ready(const Path& path);
-  bool is_at_barrier() const;
+  bool gather_at_barrier();
   bool release_served_lanes();
   bool release_join(LaneMask wanted);
   LaneMask missing_lanes(const Waiter& waiter) const;
@@ -125,6 +125,10 @@ class Warp {
   LaneMask lanes_;
   LaneMask live_ = 0;
   bool has_started_ = false;
+  Path path_{};  // the one that runs
+  // The barrier at which that path holds the whole warp. This usual case needs no Waiter.
+  const Site* whole_warp_at_ = nullptr;
+  Arrival arrival_;
   std::vector<Path> ready_;   // the last runs next
   std::vector<Path> parked_;  // they were spinning
   std::vector<Waiter> waiters_;

@@ -12,44 +12,48 @@ namespace {
 // it waits for is behind one of its own joins.
 constexpr unsigned kPatientRounds = 3;
 
+[[noreturn, gnu::noinline]] void refuse_barrier(const Context& context, const Site& site,
+                                                unsigned lane, const Warp::Arrival& arrival) {
+  raise(context, {FaultKind::illegal_instruction, site.place, lane,
+                  fmt::format("a wait at barrier {} for {} threads", arrival.barrier,
+                              arrival.expected_threads),
+                  "barriers are numbered 0 to 15, and a count of threads is a multiple of 32"});
+}
+
 }  // namespace
 
 void Warp::wait_at_barrier(const Path& path, const Site& site) {
   const Registers registers = registers_of(path);
   const unsigned lane = first_lane(path.lanes);
-  Arrival arrival{static_cast<unsigned>(registers.read(site.sources[0], lane)),
-                  static_cast<std::uint32_t>(registers.read(site.sources[1], lane)),
-                  site.barrier != BarrierKind::arrive};
-  if (arrival.barrier >= kBarriers || arrival.expected_threads % kWarpSize != 0) {
-    raise(context_, {FaultKind::illegal_instruction, site.place, lane,
-                     fmt::format("a wait at barrier {} for {} threads", arrival.barrier,
-                                 arrival.expected_threads),
-                     "barriers are numbered 0 to 15, and a count of threads is a multiple of 32"});
+  const bool reduces = !site.results.empty();
+  arrival_.barrier = registers.read(site.sources[0], lane);
+  arrival_.expected_threads = registers.read(site.sources[1], lane);
+  arrival_.waits = site.barrier != BarrierKind::arrive;
+  arrival_.threads = reduces ? count_lanes(path.lanes) : 0;
+  arrival_.votes = reduces ? count_lanes(registers.predicate(site.sources[2]) & path.lanes) : 0;
+  if (arrival_.barrier >= kBarriers || arrival_.expected_threads % kWarpSize != 0) [[unlikely]] {
+    refuse_barrier(context_, site, lane, arrival_);
   }
-  if (!site.results.empty()) {
-    arrival.threads = count_lanes(path.lanes);
-    arrival.votes = count_lanes(registers.predicate(site.sources[2]) & path.lanes);
+  if (path.lanes == live_ && !reduces) {
+    whole_warp_at_ = &site;
+  } else {
+    waiters_.push_back({path, &site, 0, arrival_});
   }
-  waiters_.push_back({path, &site, 0, arrival});
 }
 
-bool Warp::is_at_barrier() const {
+// Returns whether all the lanes are at one barrier, and then sums up their arrival.
+bool Warp::gather_at_barrier() {
+  if (waiters_.empty()) return false;
   LaneMask lanes = 0;
+  arrival_ = {waiters_[0].arrival.barrier, waiters_[0].arrival.expected_threads};
   for (const Waiter& waiter : waiters_) {
-    if (waiter.pending == 0 && waiter.arrival.barrier == waiters_[0].arrival.barrier)
-      lanes |= waiter.path.lanes;
+    if (waiter.pending != 0 || waiter.arrival.barrier != arrival_.barrier) return false;
+    lanes |= waiter.path.lanes;
+    arrival_.waits |= waiter.arrival.waits;
+    arrival_.threads += waiter.arrival.threads;
+    arrival_.votes += waiter.arrival.votes;
   }
   return lanes == live_;
-}
-
-Warp::Arrival Warp::arrival() const {
-  Arrival all = waiters_[0].arrival;
-  for (std::size_t i = 1; i < waiters_.size(); ++i) {
-    all.waits |= waiters_[i].arrival.waits;
-    all.threads += waiters_[i].arrival.threads;
-    all.votes += waiters_[i].arrival.votes;
-  }
-  return all;
 }
 
 void Warp::leave_barrier(unsigned threads, unsigned votes) {
@@ -180,7 +184,7 @@ bool Warp::release_join(LaneMask wanted) {
 
 // No path is ready. Makes one so, or says why the warp stops for now.
 std::optional<Warp::Status> Warp::find_work() {
-  if (is_at_barrier()) return Status::at_barrier;
+  if (gather_at_barrier()) return Status::at_barrier;
   for (std::size_t i = 0; i < waiters_.size() && ready_.empty(); ++i) {
     if (waiters_[i].pending != 0) complete_like(*waiters_[i].site);
   }
