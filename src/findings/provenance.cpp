@@ -105,4 +105,24 @@ std::vector<Provenance> trace_provenance(const ptx::Function& function) {
   return registers;
 }
 
+std::uint32_t deciding_instruction(const ptx::BasicBlock& block, std::uint32_t branch,
+                                   const std::vector<Provenance>& registers) {
+  using enum ptx::Opcode;
+  std::vector<ptx::RegisterId> wanted = registers_read(block.instructions[branch]);
+  bool combined = false;
+  for (std::uint32_t index = branch; index-- > 0 && wanted.size() == 1;) {
+    const Instruction& instruction = block.instructions[index];
+    if (std::ranges::count(registers_written(instruction), wanted[0]) == 0) continue;
+    const ptx::Opcode opcode = instruction.opcode;
+    if (opcode == setp && combined) return index;
+    if (opcode != and_ && opcode != or_ && opcode != not_) break;
+    combined |= opcode != not_;
+    wanted = registers_read(instruction);
+    std::erase_if(wanted, [&](ptx::RegisterId id) {
+      return !registers[id].thread || registers[id].is_bounds_check();
+    });
+  }
+  return branch;
+}
+
 }  // namespace lanewise::findings

@@ -24,4 +24,10 @@ struct Provenance {
 // One for each register.
 std::vector<Provenance> trace_provenance(const ptx::Function& function);
 
+// Compilers merge `if (i >= n) return; if (odd) ...` into one branch on the first line. This is the
+// index of the comparison that really splits the warp, where just one of those that a branch
+// combines does; otherwise `branch` itself.
+std::uint32_t deciding_instruction(const ptx::BasicBlock& block, std::uint32_t branch,
+                                   const std::vector<Provenance>& registers);
+
 }  // namespace lanewise::findings

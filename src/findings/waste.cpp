@@ -32,10 +32,15 @@ const ptx::Operand* address_of(const ptx::Instruction& instruction, Memory memor
 }
 
 // What an instruction's accesses cost beyond the least that they could.
-double wasted_passes(const engine::Traffic& traffic, Memory memory) {
+double wasted_passes(const ptx::Instruction& instruction, const engine::Traffic& traffic,
+                     Memory memory) {
   const auto passes = static_cast<double>(traffic.passes);
   const auto ideal = static_cast<double>(traffic.ideal_passes);
   if (memory == Memory::local) return passes;
+  // The gaps that idle lanes leave in a dense access are the branch's doing, not the address's.
+  // Such an access takes at most a sector for each byte of one lane's.
+  const unsigned dense = bytes_of(instruction.type()) * instruction.vector_width();
+  if (memory == Memory::global && traffic.passes <= dense * traffic.requests) return 0;
   const bool excessive =
       memory == Memory::shared ? passes >= kLeastExcess * ideal : passes > kLeastExcess * ideal;
   return excessive ? passes - ideal : 0;
@@ -97,14 +102,14 @@ class KernelInspector {
 
   void note_loss(const LaneLoss& loss) {
     const engine::FunctionCounts& function = kernel_.functions[loss.function];
-    const ptx::Instruction& branch =
-        module_.functions[function.function].blocks[loss.block].instructions[loss.instruction];
+    const ptx::BasicBlock& block = module_.functions[function.function].blocks[loss.block];
     const auto& counts = function.blocks[loss.block].instructions[loss.instruction];
-    const std::vector<ptx::RegisterId> read = registers_read(branch);
+    const std::vector<ptx::RegisterId> read = registers_read(block.instructions[loss.instruction]);
     const Provenance condition = read.empty() ? Provenance{} : provenance_[loss.function][read[0]];
     if (loss.split != Split::call && is_harmless_guard(loss, condition, counts)) return;
 
-    Line& line = line_at(loss.function, loss.block, loss.instruction);
+    Line& line = line_at(loss.function, loss.block,
+                         deciding_instruction(block, loss.instruction, provenance_[loss.function]));
     DivergenceEvidence& evidence = line.divergence;
     evidence.lost += loss.warp_instructions;
     evidence.depends_on_data |= condition.data;
@@ -136,7 +141,7 @@ class KernelInspector {
     const auto note = [&](const ptx::Instruction& instruction,
                           const engine::InstructionCounts& counts, auto block, auto index) {
       for (const Memory memory : profile::kMemories) {
-        const double wasted = wasted_passes(traffic_of(counts, memory), memory);
+        const double wasted = wasted_passes(instruction, traffic_of(counts, memory), memory);
         if (wasted <= 0) continue;
         const Direction direction = direction_of(instruction, memory);
         // Stores alone to local memory are the arguments of printf.

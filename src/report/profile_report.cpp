@@ -22,8 +22,9 @@ constexpr std::size_t kDetailedKernels = 3;
 constexpr std::size_t kBusiestLines = 4;
 constexpr std::size_t kListedClasses = 5;
 constexpr std::size_t kListedMessages = 10;
-constexpr std::size_t kKernelColumn = 32;
-constexpr std::size_t kLeastSourceColumn = 24;
+constexpr std::size_t kFigureColumns = 56;  // of the table of kernels
+constexpr std::size_t kLeastNameColumn = 20;
+constexpr std::size_t kLeastSourceColumn = 20;
 constexpr std::size_t kTitleColumn = 15;
 
 // 0 to n - 1, by falling weight.
@@ -81,6 +82,9 @@ class Writer {
  private:
   std::string bold(std::string_view text) const { return terminal_.paint(Style::bold, text); }
   std::string dim(std::string_view text) const { return terminal_.paint(Style::dim, text); }
+  std::size_t name_width() const {
+    return std::max(terminal_.width, kFigureColumns + kLeastNameColumn) - kFigureColumns;
+  }
   std::string share(double work) const {
     return percent(assessment_.work > 0 ? work / assessment_.work : 0);
   }
@@ -151,9 +155,10 @@ class Writer {
     const findings::WastefulLine& line = assessment_.lines[rank];
     const profile::Place& place = line.place;
     text_ += fmt::format(
-        "\n{:>2}. {} in {}: {} of all work\n", rank + 1, bold(location(place.line, place.library)),
+        "\n{:>2}. {} in {} wastes {} of all work\n", rank + 1,
+        bold(location(place.line, place.library)),
         terminal_.paint(Style::cyan,
-                        short_kernel_name(profile_.kernels[line.kernel].name, kKernelColumn)),
+                        short_kernel_name(profile_.kernels[line.kernel].name, name_width())),
         terminal_.paint(Style::red, share(line.work)));
     const std::string_view code = source_.line(place.line);
     if (!code.empty()) text_ += terminal_.source_line(place.line.line, code);
@@ -184,11 +189,13 @@ class Writer {
     return "    " + terminal_.paint(style, title) + std::string(kTitleColumn - title.size(), ' ');
   }
 
+  static std::string file_name(const std::string& path) {
+    return printable(std::filesystem::path(path).filename().string());
+  }
+
   static std::string location(const Location& where, bool name_only) {
-    const std::string file = name_only
-                                 ? printable(std::filesystem::path(where.file).filename().string())
-                                 : short_path(where.file);
-    return fmt::format("{}:{}", file, where.line);
+    return fmt::format("{}:{}", name_only ? file_name(where.file) : short_path(where.file),
+                       where.line);
   }
 
   static std::vector<Table::Column> with_metric_columns(std::vector<Table::Column> columns) {
@@ -230,7 +237,7 @@ class Writer {
     for (std::size_t i = 0; i < listed; ++i) {
       const profile::KernelProfile& kernel = profile_.kernels[order[i]];
       table.add_row(with_metric_cells(
-          {terminal_.paint(Style::cyan, short_kernel_name(kernel.name, kKernelColumn)),
+          {terminal_.paint(Style::cyan, short_kernel_name(kernel.name, name_width())),
            with_commas(kernel.totals.launches)},
           assessment_.kernels[order[i]].metrics));
     }
@@ -265,17 +272,23 @@ class Writer {
   void kernel_details(std::size_t index) {
     const profile::KernelProfile& kernel = profile_.kernels[index];
     const profile::KernelSummary& summary = assessment_.kernels[index];
-    text_ += fmt::format("\n{} {}\n", bold(short_kernel_name(kernel.name)),
-                         dim(describe_shapes(kernel.shapes)));
+    const std::vector<std::size_t> listed = listed_lines(summary.lines);
+    if (listed.empty()) return;
+    // One file is named once, which leaves the source text more room.
+    const std::string& file = summary.lines[listed.front()].where.file;
+    const bool one_file = file == summary.lines[listed.back()].where.file;
+    text_ += fmt::format(
+        "\n{} {}\n", bold(short_kernel_name(kernel.name)),
+        dim(describe_shapes(kernel.shapes) + (one_file ? " in " + file_name(file) : "")));
     text_ += terminal_.wrap(dim("  mix  "), describe_mix(summary));
 
-    std::vector<Table::Column> columns = with_metric_columns({{"line"}});
+    std::vector<Table::Column> columns = with_metric_columns({{"line", kRight}});
     std::vector<std::vector<std::string>> rows;
-    const std::vector<std::size_t> listed = listed_lines(summary.lines);
     Table figures(columns);
     for (const std::size_t i : listed) {
-      rows.push_back(
-          with_metric_cells({location(summary.lines[i].where, true)}, summary.lines[i].metrics));
+      const profile::LineSummary& line = summary.lines[i];
+      rows.push_back(with_metric_cells(
+          {one_file ? std::to_string(line.where.line) : location(line.where, true)}, line.metrics));
       figures.add_row(rows.back());
     }
     // The source text gets the room that the figures leave.

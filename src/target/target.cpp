@@ -196,6 +196,7 @@ profile::Profile run_target(const Target& target, const RunOptions& chosen) {
   const Outcome outcome = target.kind == Target::Kind::source    ? run_source(target, options)
                           : target.kind == Target::Kind::command ? run_existing(target, options)
                                                                  : run_launch_file(target, options);
+  spool.state().supervisor = 0;  // a process that outlives the target must not signal this one
   const bool ended_well =
       outcome.process.status == 0 && spool.gravest() == profile::Severity::warning;
   if (ended_well && !spool.state().killed) check_replacements_were_used(settings, spool);

@@ -1,0 +1,15 @@
+set(ptx_only -arch=compute_80 -cudart shared)
+lanewise_nvcc(OUTPUT scenarios SOURCES data/scenarios.cu FLAGS ${ptx_only} -lineinfo)
+lanewise_nvcc(OUTPUT static_runtime SOURCES data/small.cu FLAGS -arch=compute_80)
+lanewise_nvcc(OUTPUT without_ptx SOURCES data/small.cu
+  FLAGS -gencode arch=compute_80,code=sm_80 -cudart shared)
+add_custom_target(cli_test_programs DEPENDS scenarios static_runtime without_ptx)
+
+lanewise_test(cli lanewise_support)
+add_dependencies(cli_test lanewise cli_test_programs)
+target_compile_definitions(cli_test PRIVATE
+  LANEWISE_PROGRAM="$<TARGET_FILE:lanewise>"
+  LANEWISE_NVCC="${LANEWISE_NVCC}"
+  LANEWISE_EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
+  LANEWISE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
+  LANEWISE_TEST_BUILD="${CMAKE_CURRENT_BINARY_DIR}")

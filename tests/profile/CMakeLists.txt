@@ -1,0 +1,1 @@
+lanewise_test(profile lanewise_profile)

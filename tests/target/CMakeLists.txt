@@ -1,0 +1,1 @@
+lanewise_test(target lanewise_target)
