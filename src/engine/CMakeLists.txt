@@ -12,5 +12,5 @@ target_compile_definitions(lanewise_engine PRIVATE
 # Handlers are short and run back to back, so what a function does on entry and exit shows.
 target_compile_options(lanewise_engine PRIVATE -fno-stack-protector -fno-math-errno)
 # The scheduler writes small fields and reads them back at once. Merged into vectors, those reads stall.
-set_source_files_properties(run/warp.cpp run/warp_sync.cpp run/block.cpp
+set_source_files_properties(run/warp.cpp run/warp_sync.cpp run/block.cpp run/gang.cpp
   PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

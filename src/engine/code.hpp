@@ -27,6 +27,7 @@ inline constexpr std::uint32_t kMaxLocalBytes = 512 << 10;  // a thread's, as on
 inline constexpr std::uint32_t kMaxSharedBytes = 16 << 20;  // far above any GPU's
 inline constexpr std::uint32_t kMaxBlockThreads = 1024;
 inline constexpr unsigned kBarriers = 16;
+inline constexpr unsigned kMaxGang = 8;  // warps; see run/gang.hpp
 
 struct Place {
   ptx::FunctionId function = 0;
@@ -166,8 +167,9 @@ struct Site {
   Collective collective = Collective::sync;
   AtomicFunction reduction = nullptr;
   BarrierKind barrier = BarrierKind::sync;
-  std::uint32_t number = 0;  // a direct call's callee, a LaneId, or a watched register
-  Signature arguments;       // of a call, in the caller's frame
+  std::uint32_t number = 0;      // a direct call's callee, a LaneId, or a watched register
+  std::uint32_t member_ops = 0;  // what each warp runs if a gang cannot do the access together
+  Signature arguments;           // of a call, in the caller's frame
 };
 
 // Where an Op finds its Pattern, as a byte offset, and its Site.
@@ -188,7 +190,8 @@ enum class Exit : std::uint8_t {
 
 // Operations that a group of lanes runs without a pause, and the decision that follows them.
 struct Segment {
-  const Op* ops = nullptr;  // null if there are none
+  const Op* ops = nullptr;       // null if there are none
+  const Op* gang_ops = nullptr;  // the same work for a gang; in the kernel only
   const Segment* next = nullptr;
   const Segment* taken = nullptr;
   Exit exit = Exit::jump;
@@ -222,6 +225,8 @@ struct Code {
   std::unordered_map<std::uint64_t, std::uint32_t> routine_at;  // by function pointer
   std::deque<Segment> segments;
   std::vector<Op> ops;
+  std::vector<Op> gang_ops;
+  std::vector<Op> member_ops;  // chains that a gang's warps run one by one
   std::vector<Site> sites;
   UniformProgram uniforms;
   CountLayout layout;

@@ -140,13 +140,15 @@ struct Handlers<kKernel, Result (*)(Sources...)> {
                                                                      op->sources[kSource])...);
   }
 
-  // Every part is computed before any is stored, so the result may overwrite a source.
-  template <Primitive kPrimitive, unsigned kUniforms, std::size_t... kPart>
-  static void run(LANEWISE_HANDLER_PARAMETERS) {
+  // Every part is computed before any is stored, so the result may overwrite a source. Returns
+  // false, having stored nothing, for a case that is left to the scalar definition.
+  template <unsigned kUniforms, std::size_t... kPart>
+  static HWY_INLINE bool run_warp(const Op& op, std::byte* frame, const u64* uniforms,
+                                  LaneMask mask, LaneMask written,
+                                  std::index_sequence<kPart...> /*parts*/) {
     std::array<Result, kParts> parts{compute<kUniforms, kPart * kStep<Result>>(
-        op, {frame, uniforms}, std::index_sequence_for<Sources...>())...};
-    std::byte* const slot = frame + op->result;
-    const LaneMask written = mask | op->scratch;
+        &op, {frame, uniforms}, std::index_sequence_for<Sources...>())...};
+    std::byte* const slot = frame + op.result;
 
     if constexpr (std::is_same_v<Result, Predicate>) {
       store_predicate(parts[0].lanes, slot, written);
@@ -163,26 +165,46 @@ struct Handlers<kKernel, Result (*)(Sources...)> {
       } else if constexpr (std::is_same_v<Result, F64>) {
         if (HWY_UNLIKELY(has_nan<F64>(parts, std::make_index_sequence<kParts / 2>())) &&
             (lanes_where<F64>({ones_where<F64>(hn::IsNaN(parts[kPart]))...}) & mask) != 0) {
-          return run_by_lane(op, frame, mask, uniforms, context, {kPrimitive, kUniforms});
+          return false;
         }
       }
       store_warp<Result>(parts, slot, written);
     }
+    return true;
+  }
+
+  template <Primitive kPrimitive, unsigned kUniforms>
+  static void run(LANEWISE_HANDLER_PARAMETERS) {
+    if (!run_warp<kUniforms>(*op, frame, uniforms, mask, mask | op->scratch,
+                             std::make_index_sequence<kParts>())) {
+      return run_by_lane(op, frame, mask, uniforms, context, {kPrimitive, kUniforms});
+    }
     LANEWISE_NEXT;
   }
 
-  template <Primitive kPrimitive, unsigned kUniforms, std::size_t... kPart>
-  static constexpr Handler unrolled(std::index_sequence<kPart...> /*parts*/) {
-    return run<kPrimitive, kUniforms, kPart...>;
+  template <Primitive kPrimitive, unsigned kUniforms>
+  static void run_gang(LANEWISE_HANDLER_PARAMETERS) {
+    const Op own = *op;  // a copy stays in registers
+    std::byte* const end = frame + mask * own.scratch;
+    for (std::byte* member = frame; member != end; member += own.scratch) {
+      if (!run_warp<kUniforms>(own, member, uniforms, kAllLanes, kAllLanes,
+                               std::make_index_sequence<kParts>())) {
+        run_member_by_lane(*op, member, uniforms, {kPrimitive, kUniforms});
+      }
+    }
+    LANEWISE_NEXT;
   }
 };
 
-// Enters the kernel's handler for exactly one mix of uniform sources.
+// Enters the kernel's handlers for exactly one mix of uniform sources. With narrower vectors, the
+// dispatch that gangs save is too small a share to be worth the code.
 template <Primitive kPrimitive, auto kKernel, unsigned kUniforms>
 void bind_mix(HandlerTable& table) {
   using Made = Handlers<kKernel>;
-  table[static_cast<int>(kPrimitive)][kUniforms] =
-      Made::template unrolled<kPrimitive, kUniforms>(std::make_index_sequence<Made::kParts>());
+  auto& handlers = table[static_cast<int>(kPrimitive)];
+  handlers[kUniforms] = Made::template run<kPrimitive, kUniforms>;
+  if constexpr (HWY_TARGET == HWY_AVX2)
+    handlers[kForGangs + kUniforms] = Made::template run_gang<kPrimitive, kUniforms>;
 }
 
 inline constexpr unsigned kAnySource = 0b1111;

@@ -27,4 +27,8 @@ Handler find_handler(Primitive primitive, unsigned uniform_sources, SimdTarget t
   return tables->at(target)[static_cast<int>(primitive)].at(uniform_sources);
 }
 
+Handler find_gang_handler(Primitive primitive, unsigned uniform_sources, SimdTarget target) {
+  return find_handler(primitive, uniform_sources + kForGangs, target);
+}
+
 }  // namespace lanewise::engine

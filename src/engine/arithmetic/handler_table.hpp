@@ -8,8 +8,9 @@
 
 namespace lanewise::engine {
 
-// Indexed by primitive, and then by which of its sources are uniforms.
-using HandlerTable = std::array<std::array<Handler, 16>, kPrimitiveCount>;
+// Indexed by primitive, and then by which of its sources are uniforms, plus kForGangs for a gang.
+inline constexpr unsigned kForGangs = 16;
+using HandlerTable = std::array<std::array<Handler, 2 * kForGangs>, kPrimitiveCount>;
 
 void add_reference_handlers(HandlerTable& table);
 
@@ -30,5 +31,9 @@ struct Variant {
 
 // Runs any variant from its scalar definition: where a vector handler goes with a rare case.
 void run_by_lane(LANEWISE_HANDLER_PARAMETERS, Variant variant);
+
+// The same for one warp of a gang, without going on to the next Op.
+void run_member_by_lane(const Op& op, std::byte* frame, const std::uint64_t* uniforms,
+                        Variant variant);
 
 }  // namespace lanewise::engine

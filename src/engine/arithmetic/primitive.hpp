@@ -45,4 +45,8 @@ const PrimitiveInfo& info(Primitive primitive);
 // always one for no uniform sources, and for the copies.
 Handler find_handler(Primitive primitive, unsigned uniform_sources, SimdTarget target);
 
+// The same for a gang of whole warps, whose frames follow each other: the handler's `mask` is their
+// number, and its Op's `scratch` the distance between them. Null if there is none.
+Handler find_gang_handler(Primitive primitive, unsigned uniform_sources, SimdTarget target);
+
 }  // namespace lanewise::engine

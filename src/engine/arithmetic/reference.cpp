@@ -102,6 +102,11 @@ void run_by_lane(LANEWISE_HANDLER_PARAMETERS, Variant variant) {
   LANEWISE_NEXT;
 }
 
+void run_member_by_lane(const Op& op, std::byte* frame, const std::uint64_t* uniforms,
+                        Variant variant) {
+  run_lanes(info(variant.primitive), variant.uniform_sources, op, frame, kAllLanes, uniforms);
+}
+
 void add_reference_handlers(HandlerTable& table) {
 #define PRIMITIVE(name, ...) add<Primitive::name, 0>(table);
 #include "engine/arithmetic/primitives.def"

@@ -4,6 +4,7 @@
 
 #include "engine/decode/simplify.hpp"
 #include "engine/run/access.hpp"
+#include "engine/run/gang.hpp"
 #include "engine/run/services.hpp"
 #include "engine/run/vector_access.hpp"
 #include "engine/run/vector_shuffle.hpp"
@@ -22,6 +23,7 @@ const Segment* Emitter::add(const MicroFunction& function, const FramePlan& plan
   for (SegmentId id = 0; id < function.segments.size(); ++id) {
     const MicroSegment& from = function.segments[id];
     add_ops(from, plan);
+    if (entry == 0) add_gang_ops(plan.bytes);  // the kernel comes first
     Segment& segment = code_.segments[entry + id];
     segment.exit = from.exit;
     segment.ops_serve_whole_warp = whole_warp_handler(from) != nullptr;
@@ -50,7 +52,9 @@ const Segment* Emitter::add(const MicroFunction& function, const FramePlan& plan
 
 void Emitter::finish() {
   for (SegmentId id = 0; id < code_.segments.size(); ++id) {
-    if (first_ops_[id] != ptx::kNone) code_.segments[id].ops = &code_.ops[first_ops_[id]];
+    if (starts_[id].ops != ptx::kNone) code_.segments[id].ops = &code_.ops[starts_[id].ops];
+    if (starts_[id].gang_ops != ptx::kNone)
+      code_.segments[id].gang_ops = &code_.gang_ops[starts_[id].gang_ops];
   }
 }
 
@@ -63,11 +67,13 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
   std::vector<Op>& ops = code_.ops;
   const Handler last = whole_warp_handler(segment);
   const bool has_ops = segment.micros.size() > 1 || last != nullptr;
-  first_ops_.push_back(has_ops ? ops.size() : ptx::kNone);
+  starts_.push_back({has_ops ? static_cast<std::uint32_t>(ops.size()) : ptx::kNone});
+  forms_.clear();
   probes_.clear();
   std::size_t narrowing = 0;
   for (const Micro& micro : segment.micros) {
     Op op{micro.handler};
+    GangForm form;
     if (!micro.results.empty()) {
       op.result = plan.slot_of(micro.results[0]).offset;
       const bool all_temporary = std::ranges::all_of(
@@ -86,71 +92,120 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
     switch (micro.kind) {
       case Micro::Kind::primitive:
         op.handler = find_handler(micro.primitive, uniform_sources(micro), target_);
+        form.handler = find_gang_handler(micro.primitive, uniform_sources(micro), target_);
         break;
       case Micro::Kind::lane_id:
-        op.handler = find_lane_id_handler(target_);
+        op.handler = find_lane_id_handler(target_).warp;
+        form.handler = find_lane_id_handler(target_).gang;
         op.sources[0] = code_.sites[micro.site].number;
         op.sources[kBaseSource] = plan.slot_of(micro.sources[0]).offset;
         code_.lane_ids |= 1U << op.sources[0];
         break;
       case Micro::Kind::load:
-      case Micro::Kind::store: op = access_op(micro, op); break;
+      case Micro::Kind::store: op = access_op(micro, op, form); break;
       case Micro::Kind::atomic: op.handler = atomic_by_lane; break;
       case Micro::Kind::narrow:
         op.handler = services::narrow;
         narrowing = ops.size();
+        is_narrowed_ = true;
         probes_.clear();
         break;
       case Micro::Kind::widen:
         op.handler = services::widen;
+        is_narrowed_ = false;
         ops[narrowing].result = ops.size() - narrowing;
         probes_.clear();
         break;
       case Micro::Kind::service: break;
       case Micro::Kind::exit: op.handler = last != nullptr ? last : services::end_of_segment; break;
     }
-    if (has_ops) ops.push_back(op);
+    if (has_ops) push(op, form);
     for (const Value result : micro.results)
       std::erase_if(probes_, [&](const Probe& probe) { return probe.index == result.id; });
   }
 }
 
-Op Emitter::access_op(const Micro& micro, Op op) {
+void Emitter::push(Op op, GangForm form) {
+  code_.ops.push_back(op);
+  forms_.push_back(is_narrowed_ ? GangForm{} : form);
+}
+
+Op Emitter::access_op(const Micro& micro, Op op, GangForm& form) {
   const Site& site = code_.sites[micro.site];
   const bool is_store = micro.kind == Micro::Kind::store;
   if (is_store && site.access.space <= AccessSpace::global) code_.stores.push_back(micro.site);
-  op.handler = find_access_handler(site.access, is_store, target_);
+  const HandlerPair handlers = find_access_handler(site.access, is_store, target_);
+  op.handler = handlers.warp;
   if (op.handler == nullptr) {
     op.handler = is_store ? store_by_lane : load_by_lane;
     return op;
   }
   if (is_store) op.result = site.sources[Access::kData].offset;
-  op.sources[kPatternSource] = pattern_for(micro);
+  form = {handlers.gang, probe_for(micro), true};
+  op.sources[kPatternSource] =
+      form.probe == ptx::kNone ? 0 : code_.ops[form.probe].sources[kPatternSource];
   op.sources[kBaseSource] = site.sources[Access::kBase].offset;
   op.sources[kOffsetSource] = site.access.offset;
   return op;
 }
 
 // Accesses through one index share a pattern, as a[i] and b[i + 1] do.
-std::uint32_t Emitter::pattern_for(const Micro& micro) {
+std::uint32_t Emitter::probe_for(const Micro& micro) {
   const Site& site = code_.sites[micro.site];
   const Value index = micro.sources[Access::kIndex];
-  if (is_uniform(index)) return 0;
+  if (is_uniform(index)) return ptx::kNone;
   Probe wanted{index.id, site.access.scale, site.access.bytes(), site.access.signed_index};
   for (const Probe& probe : probes_) {
-    wanted.pattern = probe.pattern;
-    if (wanted == probe) return probe.pattern;
+    wanted.op = probe.op;
+    if (wanted == probe) return probe.op;
   }
-  wanted.pattern = code_.patterns++ * sizeof(Pattern);
+  wanted.op = code_.ops.size();
   if (probes_.size() == kRememberedProbes) probes_.erase(probes_.begin());
   probes_.push_back(wanted);
-  Op op{find_probe_handler(index.width, wanted.is_signed, target_)};
-  op.sources[kPatternSource] = wanted.pattern;
+  const HandlerPair handlers = find_probe_handler(index.width, wanted.is_signed, target_);
+  Op op{handlers.warp};
+  op.sources[kPatternSource] = code_.patterns++ * sizeof(Pattern);
   op.sources[kIndexSource] = site.sources[Access::kIndex].offset;
   op.sources[kScaleSource] = wanted.scale;
   op.sources[kBytesSource] = wanted.bytes;
-  code_.ops.push_back(op);
-  return wanted.pattern;
+  push(op, {handlers.gang});
+  return wanted.op;
+}
+
+// Each warp has moved the pattern to its own origin by the time of an access in its chain.
+void Emitter::add_member_op(std::uint32_t op) {
+  const std::uint32_t probe = forms_[op - starts_.back().ops].probe;
+  if (probe != ptx::kNone) code_.member_ops.push_back(code_.ops[probe]);
+  code_.member_ops.push_back(code_.ops[op]);
+}
+
+// Ops without a handler for gangs become chains, which the warps run one after another.
+void Emitter::add_gang_ops(std::uint32_t frame_bytes) {
+  if (forms_.empty()) return;
+  const std::uint32_t first = starts_.back().ops;
+  const Op end{services::end_of_segment};
+  const std::uint32_t count = forms_.size() - (code_.ops.back().handler == end.handler ? 1 : 0);
+  starts_.back().gang_ops = code_.gang_ops.size();
+  for (std::uint32_t i = 0; i < count;) {
+    const GangForm& form = forms_[i];
+    const auto chain = static_cast<std::uint32_t>(code_.member_ops.size());
+    Op op = code_.ops[first + i];
+    if (form.handler == nullptr) {
+      op = {.handler = run_each_member, .sources = {chain}};
+      for (; i < count && forms_[i].handler == nullptr; ++i) add_member_op(first + i);
+    } else {
+      op.handler = form.handler;
+      if (form.is_access) {
+        code_.sites[op.sources[kSiteSource]].member_ops = chain;
+        add_member_op(first + i);
+      }
+      ++i;
+    }
+    if (code_.member_ops.size() > chain) code_.member_ops.push_back(end);
+    op.scratch = frame_bytes;
+    code_.gang_ops.push_back(op);
+  }
+  code_.gang_ops.push_back(end);
 }
 
 }  // namespace lanewise::engine

@@ -27,19 +27,35 @@ class Emitter {
     std::uint32_t scale = 0;
     unsigned bytes = 0;
     bool is_signed = false;
-    std::uint32_t pattern = 0;
+    std::uint32_t op = 0;
 
     bool operator==(const Probe&) const = default;
   };
 
+  // How a gang does what one of the segment's Ops does.
+  struct GangForm {
+    Handler handler = nullptr;         // null if each warp runs the Op itself
+    std::uint32_t probe = ptx::kNone;  // the Op that brings an access's pattern up to date
+    bool is_access = false;
+  };
+  struct Start {
+    std::uint32_t ops = ptx::kNone;
+    std::uint32_t gang_ops = ptx::kNone;
+  };
+
+  void push(Op op, GangForm form);
+  void add_gang_ops(std::uint32_t frame_bytes);
+  void add_member_op(std::uint32_t op);
   void add_ops(const MicroSegment& segment, const FramePlan& plan);
   Handler whole_warp_handler(const MicroSegment& segment) const;
-  Op access_op(const Micro& micro, Op op);
-  std::uint32_t pattern_for(const Micro& micro);
+  Op access_op(const Micro& micro, Op op, GangForm& form);
+  std::uint32_t probe_for(const Micro& micro);
 
   Code& code_;
   SimdTarget target_;
-  std::vector<std::uint32_t> first_ops_;  // for each segment; kNone if it has none
+  std::vector<Start> starts_;    // for each segment
+  std::vector<GangForm> forms_;  // for each Op of the current one
+  bool is_narrowed_ = false;
   std::vector<Probe> probes_;
 };
 

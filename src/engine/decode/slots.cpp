@@ -56,6 +56,8 @@ FramePlan plan_frame(const MicroFunction& function) {
     plan.most_live_words = std::max(plan.most_live_words, live_words);
     if (lifetimes[value].unwritten) plan.unwritten.push_back(plan.slot_of({value, width}));
   }
+  // With an odd number of lines, the frames of neighbouring warps fall into different cache sets.
+  plan.bytes |= kLineBytes;
   return plan;
 }
 

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "engine/run/gang.hpp"
 #include "engine/run/grid.hpp"
 #include "support/align.hpp"
 
@@ -20,8 +21,11 @@ Block::Block(Context& context, Activations& activations)
       shared_(divide_up(context.shared_bytes, sizeof(CacheLine))) {
   const unsigned threads = context.grid->launch().block.count();
   warps_.reserve(divide_up(threads, kWarpSize));
+  const std::size_t frame_lines = context.code->routines[0].frame_bytes / sizeof(CacheLine);
+  frames_.resize(frame_lines * warps_.capacity());
   for (unsigned first = 0; first < threads; first += kWarpSize) {
-    warps_.emplace_back(context, activations, warps_.size(), first_lanes(threads - first));
+    warps_.emplace_back(context, activations, warps_.size(), first_lanes(threads - first),
+                        frames_[frame_lines * warps_.size()].bytes.data());
   }
 }
 
@@ -36,7 +40,7 @@ void Block::start(std::uint64_t index) {
   run_steps(context_.code->uniforms.block_steps, uniforms_);
   // What the last block left there would depend on the host's threads.
   std::ranges::fill(shared_, CacheLine{});
-  for (Warp& warp : warps_) warp.restart();
+  for (Warp& warp : warps_) warp.start();
   for (const unsigned id : LanesOf{std::exchange(barriers_in_use_, 0)}) barriers_[id] = {};
   runnable_ = live_ = first_lanes(warps_.size());
 }
@@ -52,17 +56,22 @@ Block::Status Block::run() {
   for (unsigned round = 0; round < kRoundsAtATime; ++round) {
     bool paused = false;
     bool spun = false;
-    for (const unsigned warp : LanesOf{runnable_}) {
-      switch (warps_[warp].run()) {
-        case Warp::Status::finished:
-          live_ &= ~lane_bit(warp);
-          runnable_ &= ~lane_bit(warp);
-          for (const unsigned id : LanesOf{barriers_in_use_}) release_if_complete(id);
-          break;
-        case Warp::Status::at_barrier: arrive(warp); break;
-        case Warp::Status::paused: paused = true; break;
-        case Warp::Status::spinning: spun = true; break;
+    const auto note = [&](Warp::Status status, WarpSet warps) {
+      if (status == Warp::Status::finished) finish(warps);
+      if (status == Warp::Status::at_barrier) arrive(warps);
+      paused |= status == Warp::Status::paused;
+      spun |= status == Warp::Status::spinning;
+    };
+    for (WarpSet left = runnable_; left != 0;) {
+      const unsigned first = first_lane(left);
+      Gang gang(context_, std::span(warps_).subspan(first, std::countr_one(left >> first)));
+      const WarpSet members = first_lanes(std::max(gang.size(), 1U)) << first;
+      left &= ~members;
+      if (const std::optional<Warp::Status> status = gang.size() > 1 ? gang.run() : std::nullopt) {
+        note(*status, members);
+        continue;
       }
+      for (const unsigned warp : LanesOf{members}) note(warps_[warp].run(), lane_bit(warp));
     }
     if (live_ == 0) return Status::finished;
     if (runnable_ == 0) report_deadlock();
@@ -71,20 +80,28 @@ Block::Status Block::run() {
   return Status::running;
 }
 
-void Block::arrive(unsigned warp) {
-  const Warp::Arrival& arrival = warps_[warp].arrival();
+void Block::finish(WarpSet warps) {
+  live_ &= ~warps;
+  runnable_ &= ~warps;
+  for (const unsigned id : LanesOf{barriers_in_use_}) release_if_complete(id);
+}
+
+// Several warps come together only to a plain barrier of the whole block.
+void Block::arrive(WarpSet warps) {
+  Warp& first = warps_[first_lane(warps)];
+  const Warp::Arrival& arrival = first.arrival();
   Barrier& barrier = barriers_[arrival.barrier];
   barriers_in_use_ |= 1U << arrival.barrier;
-  barrier.arrived |= lane_bit(warp);
-  barrier.arrivals += 1;
+  barrier.arrived |= warps;
+  barrier.arrivals += count_lanes(warps);
   barrier.expected_threads = arrival.expected_threads;
   barrier.threads += arrival.threads;
   barrier.votes += arrival.votes;
   if (arrival.waits) {
-    barrier.waiting |= lane_bit(warp);
-    runnable_ &= ~lane_bit(warp);
+    barrier.waiting |= warps;
+    runnable_ &= ~warps;
   } else {
-    warps_[warp].leave_barrier(0, 0);
+    first.leave_barrier(0, 0);
   }
   release_if_complete(arrival.barrier);
 }
@@ -130,7 +147,7 @@ Fault Block::fault_here(FaultKind kind, std::string cause, std::string fix) {
 }
 
 std::uint64_t Block::fingerprint() const {
-  std::uint64_t hash = mix(runnable_, shared_);
+  std::uint64_t hash = mix(mix(runnable_, shared_), frames_);
   for (const unsigned warp : LanesOf{live_})
     hash = mix(hash, std::array{warps_[warp].fingerprint()});
   return hash;

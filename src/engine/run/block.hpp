@@ -41,11 +41,14 @@ class Block {
   };
 
   void select();
-  void arrive(unsigned warp);
+
+  void finish(WarpSet warps);
+  void arrive(WarpSet warps);
   void release_if_complete(unsigned id);
   [[noreturn]] void report_deadlock();
 
   Context& context_;
+  std::vector<CacheLine> frames_;  // the kernel's, warp after warp
   std::vector<Warp> warps_;
   std::vector<std::uint64_t> uniforms_;
   std::vector<CacheLine> shared_;

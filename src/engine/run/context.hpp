@@ -59,6 +59,11 @@ struct alignas(64) Pattern {
   std::uint32_t first_above_lowest = 0;  // the first active lane's index, less the lowest
   std::uint32_t highest_lowest = 0;      // above this, an index of 32 bits would wrap round
   Shape shape = Shape::repeats;
+  // A gang's warps, if they all have this pattern, have it at these origins.
+  bool gang_is_congruent = true;  // the origins differ by whole sectors
+  std::uint64_t gang_lowest = 0;
+  std::uint64_t gang_span = 0;  // of all their addresses; kUnbounded if their patterns differ
+  std::array<std::uint64_t, kMaxGang> gang_origins{};
   std::uint16_t wanted_bytes = 1;  // by all the active lanes together
   // What a request costs in global and in shared memory, by where its lowest address lies in a
   // sector. It is 0 until someone needs it, and stays so for a misaligned address.
@@ -90,7 +95,7 @@ struct Activation {
   std::uint32_t local_end = 0;
   std::uint32_t stack_used = 0;  // as a GPU would count it, at the least
   Activation* next_free = nullptr;
-  std::vector<CacheLine> storage;
+  std::vector<CacheLine> storage;  // of the frame, unless that is the kernel's
 };
 
 // Word w of lane i of a warp's local memory is at [w][i], as on a GPU, so lanes at one offset
@@ -106,6 +111,8 @@ struct WarpState {
   };
 
   std::uint32_t index = 0;  // in its block
+  const LaneIds* lane_ids = nullptr;
+  Activation root;
   std::uint64_t clock = 0;
   std::array<Poll, 8> polls{};
   std::vector<LocalRow> local;
@@ -130,6 +137,8 @@ struct Context {
   LaneMask outer_mask = 0;      // while a guard narrows it
   std::byte* lowest = nullptr;  // from an access's checks to the handler that moves its data
 
+  std::array<WarpState*, kMaxGang> gang{};
+
   Grid* grid = nullptr;
   std::uint64_t block = 0;    // x varies fastest
   std::uint64_t changes = 0;  // atomics that changed memory
@@ -138,6 +147,12 @@ struct Context {
 
   const Site& site_of(const Op* op) const { return code->sites[op->sources[kSiteSource]]; }
   Dim3 block_index() const;
+
+  void select(WarpState& state) {
+    warp = &state;
+    lane_ids = state.lane_ids;
+    activation = &state.root;
+  }
 
   Pattern& pattern_of(const Op* op) const {
     return *reinterpret_cast<Pattern*>(reinterpret_cast<std::byte*>(patterns) +

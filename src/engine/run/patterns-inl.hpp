@@ -18,6 +18,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 
+#define LANEWISE_ARGUMENTS op, frame, mask, uniforms, context
+
 inline constexpr u32 kSignBit = 1U << 31;
 
 template <class V>
@@ -249,6 +251,11 @@ static void probe_64(LANEWISE_HANDLER_PARAMETERS) {
   }
   pattern.origin = (first - pattern.first_above_lowest) * op->sources[kScaleSource];
   LANEWISE_NEXT;
+}
+
+HWY_NOINLINE static void flush_and_retry(LANEWISE_HANDLER_PARAMETERS) {
+  context->flush_traffic(op->sources[kSiteSource]);
+  return op->handler(LANEWISE_ARGUMENTS);
 }
 
 }  // namespace lanewise::engine::HWY_NAMESPACE

@@ -8,8 +8,13 @@
 
 namespace lanewise::engine {
 
-// One host thread's activations. The last one given back is the next one taken, so warps that run
-// to their end one after another use one frame, which stays in the cache.
+inline void zero_unwritten(const Routine& routine, std::byte* frame) {
+  for (const Slot slot : routine.unwritten)
+    std::memset(frame + slot.offset, 0, frame_bytes_of(slot.width));
+}
+
+// One host thread's activations of functions. The last one given back is the next one taken, so
+// its frame is likely to be in the cache.
 class Activations {
  public:
   explicit Activations(const Code& code) : code_(code), free_(code.routines.size()) {}
@@ -20,8 +25,7 @@ class Activations {
     Activation& activation = *free_[routine];
     free_[routine] = activation.next_free;
     activation.lanes = lanes;
-    for (const Slot slot : code_.routines[routine].unwritten)
-      std::memset(activation.frame + slot.offset, 0, frame_bytes_of(slot.width));
+    zero_unwritten(code_.routines[routine], activation.frame);
     return activation;
   }
 

@@ -18,23 +18,29 @@ inline constexpr unsigned kBytesSource = 3;
 inline constexpr unsigned kBaseSource = 2;
 inline constexpr unsigned kOffsetSource = 3;
 
+struct HandlerPair {
+  Handler warp = nullptr;
+  Handler gang = nullptr;  // null if the warps of a gang each run the other
+};
+
 // What the code of one target offers.
 struct AccessHandlers {
-  Handler (*load)(const Access&);
-  Handler (*store)(const Access&);
-  Handler probe_signed;
-  Handler probe_unsigned;
-  Handler probe_64;
-  Handler lane_id;
+  HandlerPair (*load)(const Access&);
+  HandlerPair (*store)(const Access&);
+  HandlerPair probe_signed;
+  HandlerPair probe_unsigned;
+  HandlerPair probe_64;
+  HandlerPair lane_id;
 };
 
 // Null if the target has no vector code for such an access.
-Handler find_access_handler(const Access& access, bool is_store, SimdTarget target);
+HandlerPair find_access_handler(const Access& access, bool is_store, SimdTarget target);
 
 // For a target that has access handlers.
-Handler find_probe_handler(Width index, bool is_signed, SimdTarget target);
+HandlerPair find_probe_handler(Width index, bool is_signed, SimdTarget target);
 
-// Never null. The Op's first source is the LaneId, and at kBaseSource is a uniform to add to it.
-Handler find_lane_id_handler(SimdTarget target);
+// For any target. The Op's first source is the LaneId, and at kBaseSource is a uniform to add to
+// it.
+HandlerPair find_lane_id_handler(SimdTarget target);
 
 }  // namespace lanewise::engine

@@ -13,17 +13,10 @@
 namespace lanewise::engine {
 namespace {
 
-constexpr std::int32_t kSliceSegments = 8192;
 // A path that has run this many slices may be waiting in a way that polling does not show.
 constexpr unsigned kSlicesBeforeYield = 512;
 // More rounds than find_work waits before it lets the lanes at a join go on.
 constexpr unsigned kOutOfPatience = 1000;
-
-void count_exit(std::uint64_t* tallies, const Segment& segment, unsigned exit, unsigned lanes) {
-  std::uint64_t* const own = tallies + segment.tally + CountLayout::kExits + 2 * exit;
-  own[0] += 1;
-  own[1] += lanes;
-}
 
 void count_split(std::uint64_t* tallies, const Segment& segment, unsigned groups) {
   tallies[segment.tally + CountLayout::kDivergent] += groups > 1 ? 1 : 0;
@@ -45,43 +38,24 @@ void for_each_value(Registers registers, Slot source, LaneMask lanes, Visit visi
 
 }  // namespace
 
-Warp::Warp(Context& context, Activations& activations, std::uint32_t index, LaneMask lanes)
-    : context_(context),
-      lane_ids_(context.grid->lane_ids(index)),
-      activations_(activations),
-      lanes_(lanes) {
+Warp::Warp(Context& context, Activations& activations, std::uint32_t index, LaneMask lanes,
+           std::byte* frame)
+    : context_(context), activations_(activations), lanes_(lanes) {
   state_.index = index;
+  state_.lane_ids = context.grid->lane_ids(index);
+  state_.root.frame = frame;
   state_.local.resize(divide_up(context.code->routines[0].local_bytes, kBankBytes));
 }
 
-inline void Warp::start() {
-  has_started_ = true;
-  slices_ = 0;
-  fruitless_rounds_ = 0;
-  state_.clock = 0;
-  if (context_.code->polls) state_.polls = {};
-  const Routine& kernel = context_.code->routines[0];
-  Activation& root = activations_.take(0, lanes_);
-  root.local_end = kernel.local_bytes;
-  root.stack_used = 0;
-  path_ = {kernel.entry, lanes_, kNoJoin, &root};
-}
-
 Warp::Status Warp::run() {
-  context_.warp = &state_;
-  context_.lane_ids = lane_ids_;
+  context_.select(state_);
   context_.budget = kSliceSegments;
   context_.spin = Spin::none;
-  if (!has_started_) {
-    start();
-  } else if (whole_warp_at_ == nullptr) {
-    return run_paths();
-  }
+  if (!holds_path_) return run_paths();
+  holds_path_ = false;
   whole_warp_at_ = nullptr;
   follow();
-  return live_ == 0                  ? Status::finished
-         : whole_warp_at_ != nullptr ? Status::at_barrier
-                                     : run_paths();
+  return live_ == 0 ? Status::finished : holds_path_ ? Status::at_barrier : run_paths();
 }
 
 [[gnu::noinline]] Warp::Status Warp::run_paths() {
@@ -104,7 +78,7 @@ Warp::Status Warp::run() {
     if (!waiters_.empty() && (path_.segment->ops != nullptr || path_.segment->exit != Exit::finish))
       went_on_ |= path_.lanes;
     follow();
-    if (whole_warp_at_ != nullptr) return Status::at_barrier;
+    if (holds_path_) return Status::at_barrier;
   }
   return Status::finished;
 }
@@ -134,11 +108,9 @@ void Warp::follow() {
       if (segment.ops != nullptr)
         segment.ops->handler(segment.ops, frame, lanes, context.uniforms, &context);
       if (segment.exit == Exit::branch) {
-        const LaneMask taken =
-            (*reinterpret_cast<const LaneMask*>(frame + segment.predicate) ^ segment.invert) &
-            lanes;
+        const LaneMask taken = lanes_taking(segment, frame) & lanes;
         if (taken == lanes) {
-          count_exit(context.tallies, segment, 1, count);
+          count_exit(context.tallies, segment, 1, 1, count);
           at = segment.taken;
           continue;
         }
@@ -148,12 +120,13 @@ void Warp::follow() {
         }
       } else if (segment.exit != Exit::jump &&
                  !(segment.ops_serve_whole_warp && lanes == kAllLanes)) {
-        if (segment.exit != Exit::indirect_branch) count_exit(context.tallies, segment, 0, count);
+        if (segment.exit != Exit::indirect_branch)
+          count_exit(context.tallies, segment, 0, 1, count);
         if (segment.exit == Exit::finish) return finish(path);
         if (!pass_exit(path, segment)) return;
         break;
       }
-      count_exit(context.tallies, segment, 0, count);
+      count_exit(context.tallies, segment, 0, 1, count);
       at = segment.next;
     }
   }
@@ -178,8 +151,8 @@ bool Warp::pass_exit(Path& path, const Segment& segment) {
 }
 
 void Warp::split(Path& path, const Segment& segment, LaneMask taken) {
-  count_exit(context_.tallies, segment, 0, count_lanes(path.lanes & ~taken));
-  count_exit(context_.tallies, segment, 1, count_lanes(taken));
+  count_exit(context_.tallies, segment, 0, 1, count_lanes(path.lanes & ~taken));
+  count_exit(context_.tallies, segment, 1, 1, count_lanes(taken));
   count_split(context_.tallies, segment, 2);
   add_joins(path, segment);
   Path other{segment.taken, taken, path.join, path.activation};
@@ -222,7 +195,7 @@ void Warp::branch_indirectly(Path& path, const Segment& segment) {
   for (auto side = ready_.begin() + first; side != ready_.end(); ++side) {
     side->join = path.join;
     count_exit(context_.tallies, segment,
-               std::ranges::find(segment.successors, side->segment) - segment.successors.begin(),
+               std::ranges::find(segment.successors, side->segment) - segment.successors.begin(), 1,
                count_lanes(side->lanes));
   }
   std::reverse(ready_.begin() + first, ready_.end());
@@ -289,7 +262,7 @@ inline void Warp::finish(const Path& path) {
 
 void Warp::drop_from(Activation& activation, LaneMask lanes) {
   activation.lanes &= ~lanes;
-  if (activation.lanes == 0) activations_.give_back(activation);
+  if (activation.lanes == 0 && activation.caller != nullptr) activations_.give_back(activation);
 }
 
 void Warp::add_joins(Path& path, const Segment& segment) {
@@ -349,21 +322,13 @@ Warp::Path Warp::open(JoinId id) {
 }
 
 Problem Warp::problem_here(FaultKind kind, std::string cause, std::string fix) {
-  context_.warp = &state_;
-  context_.activation = nullptr;
-  const Code& code = *context_.code;
-  Problem problem{
-      kind, {code.routines[0].function}, first_lane(live_), std::move(cause), std::move(fix)};
-  if (!has_started_) return problem;
-  const bool is_waiter = whole_warp_at_ == nullptr && ready_.empty();
-  const Path& path = whole_warp_at_ != nullptr ? path_
-                     : is_waiter               ? waiters_.front().path
-                                               : ready_.back();
+  const bool is_waiter = !holds_path_ && ready_.empty();
+  const Path& path = holds_path_ ? path_ : is_waiter ? waiters_.front().path : ready_.back();
   const Site* site = is_waiter ? waiters_.front().site : whole_warp_at_;
+  if (site == nullptr) site = &context_.code->sites[path.segment->site];
+  context_.select(state_);
   context_.activation = path.activation;
-  problem.place = (site != nullptr ? *site : code.sites[path.segment->site]).place;
-  problem.lane = first_lane(path.lanes);
-  return problem;
+  return {kind, site->place, first_lane(path.lanes), std::move(cause), std::move(fix)};
 }
 
 std::uint64_t Warp::fingerprint() const {
@@ -373,7 +338,7 @@ std::uint64_t Warp::fingerprint() const {
     for (const Activation* at = path.activation; at != nullptr; at = at->caller)
       hash = mix(hash, at->storage);
   };
-  if (whole_warp_at_ != nullptr) add_path(path_);
+  if (holds_path_) add_path(path_);
   std::ranges::for_each(ready_, add_path);
   for (const Waiter& waiter : waiters_) add_path(waiter.path);
   return mix(mix(hash, state_.local), std::array{state_.clock});

@@ -19,6 +19,8 @@
 
 namespace lanewise::engine {
 
+inline constexpr std::int32_t kSliceSegments = 8192;  // that a warp runs before others get a turn
+
 class Warp {
  public:
   enum class Status : std::uint8_t {
@@ -36,13 +38,11 @@ class Warp {
     unsigned votes = 0;  // for a reduction
   };
 
-  Warp(Context& context, Activations& activations, std::uint32_t index, LaneMask lanes);
+  Warp(Context& context, Activations& activations, std::uint32_t index, LaneMask lanes,
+       std::byte* frame);
 
   // Puts every lane at the kernel's entry.
-  void restart() {
-    live_ = lanes_;
-    has_started_ = false;
-  }
+  void start();
 
   Status run();
 
@@ -56,6 +56,8 @@ class Warp {
   std::uint64_t fingerprint() const;
 
  private:
+  friend class Gang;
+
   using JoinId = std::uint32_t;
   static constexpr JoinId kNoJoin = ptx::kNone;
 
@@ -84,7 +86,6 @@ class Warp {
   };
 
   // warp.cpp
-  void start();
   Status run_paths();
   void follow();
   bool pass_exit(Path& path, const Segment& segment);
@@ -120,13 +121,14 @@ class Warp {
   }
 
   Context& context_;
-  const LaneIds* lane_ids_;
+
   Activations& activations_;
   LaneMask lanes_;
   LaneMask live_ = 0;
-  bool has_started_ = false;
-  Path path_{};  // the one that runs
-  // The barrier at which that path holds the whole warp. This usual case needs no Waiter.
+
+  Path path_{};              // the one that runs
+  bool holds_path_ = false;  // the next run() goes on with it
+  // The barrier at which it holds the whole warp. This usual case needs no Waiter.
   const Site* whole_warp_at_ = nullptr;
   Arrival arrival_;
   std::vector<Path> ready_;   // the last runs next
@@ -139,5 +141,31 @@ class Warp {
   LaneMask went_on_ = 0;           // lanes that did work while others waited at a collective
   WarpState state_;
 };
+
+inline void count_exit(std::uint64_t* tallies, const Segment& segment, unsigned exit,
+                       unsigned warps, unsigned lanes) {
+  std::uint64_t* const own = tallies + segment.tally + CountLayout::kExits + 2 * exit;
+  own[0] += warps;
+  own[1] += lanes;
+}
+
+inline LaneMask lanes_taking(const Segment& branch, const std::byte* frame) {
+  return *reinterpret_cast<const LaneMask*>(frame + branch.predicate) ^ branch.invert;
+}
+
+inline void Warp::start() {
+  const Code& code = *context_.code;
+  const Routine& kernel = code.routines[0];
+  if (code.polls) state_.polls = {};
+  state_.clock = 0;
+  state_.root.lanes = live_ = lanes_;
+  state_.root.local_end = kernel.local_bytes;
+  state_.root.stack_used = 0;
+  zero_unwritten(kernel, state_.root.frame);
+  path_ = {kernel.entry, lanes_, kNoJoin, &state_.root};
+  holds_path_ = true;
+  slices_ = 0;
+  fruitless_rounds_ = 0;
+}
 
 }  // namespace lanewise::engine

@@ -35,6 +35,7 @@ void Warp::wait_at_barrier(const Path& path, const Site& site) {
     refuse_barrier(context_, site, lane, arrival_);
   }
   if (path.lanes == live_ && !reduces) {
+    holds_path_ = true;
     whole_warp_at_ = &site;
   } else {
     waiters_.push_back({path, &site, 0, arrival_});
