@@ -29,9 +29,8 @@ Value from_truth(bool truth) { return {Type::s64, truth}; }
 
 template <typename Number, typename... Base>
 bool read_whole(std::string_view text, Number& number, Base... base) {
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, number, base...);
-  return result.ec == std::errc{} && result.ptr == end;
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), number, base...);
+  return result.ec == std::errc{} && result.ptr == text.data() + text.size();
 }
 
 Value read_literal(const Lexer& lexer) {

@@ -67,8 +67,9 @@ Token Lexer::peek() const {
 }
 
 std::string_view Lexer::take_mnemonic() {
+  const char* start = next_ - token_.text.size();
   while (ahead() == '.' && in_word(ahead(1))) skip_qualified_word();
-  token_.text = {token_.text.data(), next_};
+  token_.text = {start, next_};
   return take();
 }
 

@@ -89,6 +89,7 @@ Flaw explain_space(const Form& form, const Instruction& instruction) {
 
 std::string list_of_modifiers(const ModifierGroup& group) {
   std::vector<std::string_view> names;
+  names.reserve(group.choices.size());
   for (const Modifier modifier : group.choices) names.push_back(name_of(modifier));
   return list_of_words(names);
 }
