@@ -212,7 +212,8 @@ TEST(VectorAccess, AgreesWithTheReference) {
                                           : fmt::format("{{{0}0, {0}1, {0}2, {0}3}}", name);
     const auto index =
         [&] {  // %r2 becomes an element below 128, which may change from turn to turn
-          return pick({"mov.u32 %r2, %t;", "mov.u32 %r2, 3;", "shr.u32 %r2, %t, 3;",
+          return pick({"mov.u32 %r2, %t;", "mov.u32 %r2, 3;",
+                       "mov.u32 %r2, %warpid; add.u32 %r2, %r2, %lane;", "shr.u32 %r2, %t, 3;",
                        "and.b32 %r2, %t, 15;", "sub.u32 %r2, 63, %t;", "mul.lo.u32 %r2, %t, 2;",
                        "mul.lo.u32 %r2, %t, 32;", "ld.u32 %r2, [%mine];",
                        "ld.u32 %r2, [%mine]; mul.lo.u32 %r2, %r2, %r9;"}) +
@@ -242,7 +243,7 @@ TEST(VectorAccess, AgreesWithTheReference) {
             access(base, is_generic ? "" : space, false) +
             access("add.u64 %rd2, %out, 4096;", pick({"", ".global"}), true) +
             "bar.sync 0; add.u32 %r9, %r9, 1; setp.lt.u32 %p1, %r9, 6; @%p1 bra TURN;",
-        {64},
+        {round % 2 == 0 ? 64U : 112U},
         {1},
         kSpaces,
         tabulate(1024, [&](auto) { return random(); })};

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "engine/arithmetic/bits.hpp"
-#include "engine/arithmetic/primitive.hpp"
+#include "engine/arithmetic/handler_table.hpp"
 #include "engine/arithmetic/samples.hpp"
 
 namespace lanewise::engine {
@@ -138,6 +138,35 @@ TEST_P(Handlers, GiveTheReferenceBits) {
       }
       EXPECT_EQ(problem, "") << info(primitive).name << " with uniform sources " << mix;
     }
+  }
+}
+
+// A gang's handler must do to each of its frames what the reference does to that frame alone.
+TEST_P(Handlers, GiveTheReferenceBitsToAGang) {
+  Samples samples(3);
+  for (std::size_t index = 0; index < kPrimitiveCount * 16 * 10; ++index) {
+    const auto primitive = static_cast<Primitive>(index % kPrimitiveCount);
+    const unsigned mix = index / kPrimitiveCount % 16;
+    const Handler handler = find_gang_handler(primitive, mix, GetParam());
+    if (handler == nullptr) continue;
+    const PrimitiveInfo& about = info(primitive);
+    Flavour flavour(samples);
+    Frame frames[3] = {};
+    u64 uniforms[4] = {};
+    Op chain[2] = {{handler, kResultSlot * kSlotBytes, sizeof(Frame)}, {arrive}};
+    for (u32 i = 0; i < 4 && about.sources[i] != Width::none; ++i) {
+      chain[0].sources[i] = (mix >> i & 1) != 0 ? i : i * kSlotBytes;
+      uniforms[i] = flavour.draw(about.sources[i]);
+      for (unsigned n = 0; n < 3 * kWarpSize; ++n) frames[n % 3].set(i * kSlotBytes, about.sources[i], n / 3, flavour.draw(about.sources[i]));
+    }
+    Frame expected[3] = {frames[0], frames[1], frames[2]};
+    for (int member = 0; member < 2; ++member) {
+      run_member_by_lane(chain[0], expected[member].bytes, uniforms, {primitive, static_cast<std::uint16_t>(mix)});
+    }
+    Arrival arrival;
+    handler(chain, frames[0].bytes, 2, uniforms, reinterpret_cast<Context*>(&arrival));
+    ASSERT_EQ(arrival.op, chain + 1);
+    ASSERT_EQ(std::memcmp(frames, expected, sizeof frames), 0) << about.name << " with uniform sources " << mix;
   }
 }
 
