@@ -94,7 +94,7 @@ const char* shared_advice(const TrafficEvidence& evidence) {
 Explanation explain(const DivergenceEvidence& evidence) {
   const auto [event, subject] = words_for(evidence.split);
   const std::string frequency =
-      evidence.branches == 0 ? ""
+      evidence.branches <= 1 ? ""
                              : fmt::format(" ({} of {} branches diverge)",
                                            percent(ratio(evidence.divergent, evidence.branches)),
                                            abbreviated(evidence.branches));

@@ -12,7 +12,7 @@ using ptx::Operand;
 
 void merge(Provenance& into, const Provenance& more) {
   into = {into.thread || more.thread, into.extent || more.extent, into.data || more.data,
-          into.irregular || more.irregular};
+          into.irregular || more.irregular, into.unknown || more.unknown};
 }
 
 bool keeps_order(const Instruction& instruction) {
@@ -50,7 +50,7 @@ Provenance of_special(ptx::Special special) {
           .extent = special == ctaid_x || special == ctaid_y || special == ctaid_z};
 }
 
-// A device function's argument, or a call's result, may be anything.
+// A device function's argument, or a call's result.
 bool reads_call_parameter(const ptx::Function& function, const Instruction& instruction) {
   if (instruction.space != ptx::Space::param || instruction.operands.size() < 2) return false;
   const Operand& address = instruction.operands[1];
@@ -69,7 +69,7 @@ Provenance of_result(const ptx::Function& function, const Instruction& instructi
     }
   }
   if (instruction.opcode == ptx::Opcode::call || reads_call_parameter(function, instruction)) {
-    return {.thread = true, .irregular = true};
+    return {.thread = true, .extent = true, .unknown = true};
   }
   if (effects_of(instruction).reads_memory) {
     const bool own = result.thread || instruction.space == ptx::Space::local ||

@@ -14,11 +14,13 @@ struct Provenance {
   bool extent = false;     // the block's index, a parameter, or memory that all lanes read alike
   bool data = false;       // memory that each lane reads for itself
   bool irregular = false;  // an operation that does not keep the order of the threads' indices
+  bool unknown = false;    // an argument or the result of a call, which may be any of those
 
   bool operator==(const Provenance&) const = default;
 
   // Like `i < n`: true for the threads up to some place in the grid, and false for the rest.
-  bool is_bounds_check() const { return thread && extent && !data && !irregular; }
+  bool may_be_bounds_check() const { return thread && extent && !data && !irregular; }
+  bool is_bounds_check() const { return may_be_bounds_check() && !unknown; }
 };
 
 // One for each register.

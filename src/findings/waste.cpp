@@ -95,9 +95,9 @@ class KernelInspector {
   // dimensions a minority. A loop over such a bound that splits more often has uneven trip counts.
   bool is_harmless_guard(const LaneLoss& loss, const Provenance& condition,
                          const engine::InstructionCounts& counts) const {
-    if (!condition.is_bounds_check()) return false;
-    return counts.divergent <= 2 * kernel_.totals.launches ||
-           (loss.split != Split::loop && 2 * counts.divergent <= counts.warps);
+    if (counts.divergent <= 2 * kernel_.totals.launches) return condition.may_be_bounds_check();
+    return condition.is_bounds_check() && loss.split != Split::loop &&
+           2 * counts.divergent <= counts.warps;
   }
 
   void note_loss(const LaneLoss& loss) {

@@ -17,12 +17,14 @@ using profile::Memory;
 using profile::Metrics;
 constexpr Table::Align kRight = Table::Align::right;
 
+constexpr double kNotableShare = 0.001;  // of all work
+constexpr std::size_t kListedFindings = 5;
 constexpr std::size_t kListedKernels = 15;
 constexpr std::size_t kDetailedKernels = 3;
 constexpr std::size_t kBusiestLines = 4;
 constexpr std::size_t kListedClasses = 5;
 constexpr std::size_t kListedMessages = 10;
-constexpr std::size_t kFigureColumns = 56;  // of the table of kernels
+constexpr std::size_t kFigureColumns = 60;  // of the table of kernels
 constexpr std::size_t kLeastNameColumn = 20;
 constexpr std::size_t kLeastSourceColumn = 20;
 constexpr std::size_t kTitleColumn = 15;
@@ -138,17 +140,20 @@ class Writer {
   void findings() {
     text_ += "\n" + bold("Lines that waste most") + "\n";
     const auto& lines = assessment_.lines;
-    if (lines.empty()) {
+    const std::size_t notable = std::ranges::count_if(
+        lines, [this](const auto& line) { return line.work >= kNotableShare * assessment_.work; });
+    const std::size_t shown = view_.top ? std::min<std::size_t>(*view_.top, lines.size())
+                                        : std::min(kListedFindings, notable);
+    if (shown == 0 && notable == 0) {
       text_ += "\n  " + terminal_.paint(Style::green, "None stands out") +
                " for divergence, uncoalesced access or bank conflicts.\n";
     }
-    for (std::size_t i = 0; i < std::min<std::size_t>(view_.top, lines.size()); ++i) finding(i);
-    if (lines.size() > view_.top) {
-      text_ += "\n" +
-               dim(fmt::format("    {} more; --top {} shows them.", lines.size() - view_.top,
-                               lines.size())) +
-               "\n";
-    }
+    for (std::size_t rank = 0; rank < shown; ++rank) finding(rank);
+    if (shown == lines.size()) return;
+    text_ += "\n" +
+             dim(fmt::format("    --top {} shows {}.", lines.size(),
+                             counted(lines.size() - shown, "smaller one"))) +
+             "\n";
   }
 
   void finding(std::size_t rank) {
@@ -162,8 +167,11 @@ class Writer {
         terminal_.paint(Style::red, share(line.work)));
     const std::string_view code = source_.line(place.line);
     if (!code.empty()) text_ += terminal_.source_line(place.line.line, code);
-    if (!place.callers.empty() && !place.library) {
-      text_ += dim("           inlined at " + location(place.callers.back(), false)) + "\n";
+    for (const Location& caller : place.callers) {
+      const auto file = profile_.sources.find(caller.file);
+      if (file != profile_.sources.end() && file->second.library) continue;
+      text_ += dim("           inlined at " + location(caller, false)) + "\n";
+      break;
     }
     for (auto waste = line.wastes.begin(); waste != line.wastes.end(); ++waste) {
       const findings::Explanation& words = waste->explanation;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "findings/waste.hpp"
@@ -11,9 +12,9 @@
 namespace lanewise::report {
 
 struct ProfileView {
-  std::uint32_t top = 5;       // how many findings
-  bool all_lines = false;      // every kernel with every line, and not the busiest few
-  bool show_messages = false;  // for a saved profile; a run has printed its own
+  std::optional<std::uint32_t> top;  // how many findings; by default the few that matter
+  bool all_lines = false;            // every kernel with every line, and not the busiest few
+  bool show_messages = false;        // for a saved profile; a run has printed its own
 };
 
 std::string profile_report(const profile::Profile& profile, const findings::Assessment& assessment,

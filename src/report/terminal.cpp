@@ -130,9 +130,8 @@ std::string short_kernel_name(const std::string& symbol, std::size_t width) {
     name = name.substr(0, start_of_arguments(name)) + "<...>";
   }
   // The last part of a qualified name says the most.
-  for (std::size_t at = 0; name.size() > width && (at = name.find("::")) != std::string::npos;) {
-    name.erase(0, at + 2);
-  }
+  const std::size_t last = name.rfind("::", name.find('<'));
+  if (name.size() > width && last != std::string::npos) name.erase(0, last + 2);
   return shorten(name, width);
 }
 

@@ -252,8 +252,19 @@ void refuse_deep_keys(std::string_view text, const fs::path& path) {
   }
 }
 
+// Text pasted from a web page has no-break spaces.
+std::string with_plain_spaces(std::string_view text) {
+  std::string plain;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool no_break = text.substr(at, 2) == "\xC2\xA0";
+    plain += no_break ? ' ' : text[at];
+    at += no_break ? 1 : 0;
+  }
+  return plain;
+}
+
 toml::table parse_toml(const fs::path& path) {
-  const std::string text = read_text_file(path, kMaxLaunchFileBytes);
+  const std::string text = with_plain_spaces(read_text_file(path, kMaxLaunchFileBytes));
   refuse_deep_keys(text, path);
   try {
     return toml::parse(text);

@@ -116,7 +116,7 @@ TEST_F(LaunchFile, ReadsFilesAsWindowsSavesThem) {
   EXPECT_THAT(
       clean,
       HasSubstr("\"file\": \"scale.ptx\",\n    \"line\": 20,\n    \"text\": \"  @%p ret;\""));
-  write("launch.toml", resaved(kScale));
+  write("launch.toml", resaved(with(kScale, "grid =", "grid\xC2\xA0=")));
   write("scale.ptx", resaved(read_file(data("scale.ptx"))));
   EXPECT_EQ(json_of({"profile", "launch.toml"}).at("kernels").at(0).at("lines").dump(), clean);
 }

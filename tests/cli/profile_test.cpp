@@ -136,7 +136,7 @@ TEST_F(Profile, ReportsTheSameFromTheSavedFileAlone) {
 
 TEST_F(Profile, BlamesEachWasteOnItsLineAndNoGuard) {
   const Json document = json_of(scenario({"profile"}, {"patterns", "add-narrow"}));
-  for (const char* name : {"guarded", "guarded_2d", "grid_stride"}) {
+  for (const char* name : {"guarded", "guarded_2d", "guarded_by_call", "grid_stride"}) {
     EXPECT_GT(metric(kernel(document, name), "divergent_branches"), 0U) << name;
     EXPECT_THAT(findings(document, name), IsEmpty()) << name;
   }
@@ -247,7 +247,7 @@ TEST_F(Profile, ReplacesKernelsAndKeepsTheProgramsVariables) {
   const ProcessResult result = lanewise(words);
   EXPECT_EQ(result.output, "total 320\n") << result.errors;
   EXPECT_THAT(result.errors,
-              AllOf(HasSubstr("add_twice.ptx:"), HasSubstr("red.add"), HasSubstr("-lineinfo")));
+              AllOf(HasSubstr("in add_twice.ptx"), HasSubstr("red.add"), HasSubstr("-lineinfo")));
   EXPECT_EQ(metric(kernel(json_of({"report", "run.lw"}), "add"), "warp_instructions"), 5U);
 
   const ProcessResult unused = lanewise(scenario({"run", "--replace", data("scale.ptx")}, {"add"}));

@@ -31,6 +31,12 @@ __global__ void guarded_2d(float* data, int width, int height) {
   data[y * 64 + x] = churn(data[y * 64 + x]);
 }
 
+__device__ __noinline__ int outlined_index() { return thread_index(); }
+
+__global__ void guarded_by_call(float* data, int n) {
+  if (outlined_index() < n) data[threadIdx.x] = churn(data[threadIdx.x]);
+}
+
 __global__ void grid_stride(float* data, int n) {
   for (int i = thread_index(); i < n; i += blockDim.x * gridDim.x) data[i] = churn(data[i]);
 }
@@ -115,6 +121,7 @@ __global__ void texturing(float* data, cudaTextureObject_t texture) {
 void launch_patterns(float* data) {
   guarded<<<2, 32>>>(data, 33);
   guarded_2d<<<dim3(2, 4), dim3(32, 4)>>>(data, 40, 15);
+  guarded_by_call<<<1, 32>>>(data, 20);
   grid_stride<<<1, 64>>>(data, 70);
   nested<<<4, 64>>>(data, 250);
   uneven<<<1, 32>>>(data);
