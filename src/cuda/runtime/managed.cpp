@@ -82,10 +82,8 @@ cudaError_t cudaMemDiscardAndPrefetchBatchAsync(void** ranges, size_t* bytes, si
                                                 cudaMemLocation* locations, size_t* first_ranges,
                                                 size_t location_count, unsigned long long flags,
                                                 cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    prefetch_batch(device, ranges, bytes, count, locations, first_ranges, location_count, flags,
-                   stream);
-  });
+  return cudaMemPrefetchBatchAsync(ranges, bytes, count, locations, first_ranges, location_count,
+                                   flags, stream);
 }
 
 cudaError_t cudaMemRangeGetAttribute(void* data, size_t data_bytes, cudaMemRangeAttribute attribute,
