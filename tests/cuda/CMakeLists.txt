@@ -1,0 +1,35 @@
+# The programs are linked with NVIDIA's runtime, as a user's are, and run on Lanewise's.
+set(common -std=c++17 -cudart shared -Werror all-warnings)
+set(ptx_80 -gencode arch=compute_80,code=compute_80)
+set(main ${CMAKE_CURRENT_BINARY_DIR}/main.o)
+set(kernels kernels/warps.cu kernels/calls.cu kernels/numbers.cu)
+
+lanewise_nvcc(OUTPUT main.o SOURCES harness/main.cpp FLAGS ${common} -c)
+lanewise_nvcc(OUTPUT streams.o SOURCES api/streams.cu
+  FLAGS ${common} -c --default-stream per-thread -gencode arch=compute_75,code=compute_75)
+lanewise_nvcc(OUTPUT launches.o SOURCES api/launches.cu
+  FLAGS ${common} -c -gencode arch=compute_75,code=compute_75 -gencode arch=compute_86,code=compute_86)
+lanewise_nvcc(OUTPUT no_ptx.o SOURCES lifetime/no_ptx.cu
+  FLAGS ${common} -c -gencode arch=compute_80,code=sm_80)
+lanewise_nvcc(OUTPUT plugin.so SOURCES lifetime/plugin.cu FLAGS ${common} -shared -Xcompiler -fPIC)
+
+set(objects streams.o launches.o no_ptx.o)
+list(TRANSFORM objects PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
+lanewise_nvcc(OUTPUT api_cases SOURCES ${main} ${objects} api/memory.cu api/faults.cu lifetime/process.cu
+  FLAGS ${common} ${ptx_80} -lineinfo)
+lanewise_nvcc(OUTPUT kernels_cases SOURCES ${main} ${kernels} FLAGS ${common} ${ptx_80} -lineinfo)
+lanewise_nvcc(OUTPUT kernels_debug_cases SOURCES ${main} ${kernels} FLAGS ${common} ${ptx_80} -G)
+lanewise_nvcc(OUTPUT linked_cases SOURCES ${main} linked/separate.cu linked/parts.cu
+  FLAGS ${common} -arch=sm_80 -rdc=true)
+lanewise_nvcc(OUTPUT thrust_cases SOURCES ${main} thrust/algorithms.cu FLAGS ${common} ${ptx_80})
+add_custom_target(cuda_programs
+  DEPENDS api_cases kernels_cases kernels_debug_cases linked_cases thrust_cases plugin.so)
+
+lanewise_test(cuda lanewise_support cuda_headers ${CMAKE_DL_LIBS})
+target_compile_definitions(cuda_test PRIVATE
+  PROGRAMS="${CMAKE_CURRENT_BINARY_DIR}"
+  LANEWISE="${PROJECT_BINARY_DIR}/bin/lanewise"
+  OUR_RUNTIME="$<TARGET_FILE:lanewise_cudart>"
+  NVIDIA_RUNTIME="${LANEWISE_NVIDIA_CUDART}"
+  NM="${CMAKE_NM}")
+add_dependencies(cuda_test cuda_programs lanewise_cudart lanewise)

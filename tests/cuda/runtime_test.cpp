@@ -1,0 +1,156 @@
+// Runs the self-checking programs on Lanewise's runtime, and checks the library from outside.
+#include <dlfcn.h>
+#include <driver_types.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <map>
+#include <set>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "support/process.hpp"
+
+namespace lanewise {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+std::string path_of(const std::string& program) { return PROGRAMS "/" + program + "_cases"; }
+
+// Under `lanewise run`, where a fault or a refusal decides the exit status.
+ProcessResult run_case(const std::string& program, const std::string& name,
+                       const std::string& gpu = "a100",
+                       const std::map<std::string, std::string>& environment = {}) {
+  return capture_process(
+      {{LANEWISE, "run", "--gpu", gpu, "--", path_of(program), name}, environment});
+}
+
+class Program : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(Program, PassesEveryCase) {
+  const ProcessResult result =
+      capture_process({{path_of(GetParam())}, {{"LD_PRELOAD", OUR_RUNTIME}}});
+  EXPECT_EQ(result.status, 0) << result.output << result.errors;
+  EXPECT_THAT(result.output, HasSubstr("ok "));
+}
+
+INSTANTIATE_TEST_SUITE_P(Cuda, Program,
+                         ::testing::Values("api", "kernels", "kernels_debug", "linked", "thrust"),
+                         [](const auto& info) { return std::string(info.param); });
+
+TEST(Messages, SayWhatWentWrongAndSetTheStatus) {
+  const struct {
+    const char* name;
+    int status;
+    const char* message;
+  } rows[] = {
+      {"a_fault_is_late_and_sticky", 1, "faults.cu:[0-9]+: error: .*store"},
+      {"failed_assertion", 1, "value \\+ threadIdx.x < 40"},
+      {"unsupported_calls_fail", 2, "error: cudaIpcGetMemHandle is not supported"},
+      {"a_file_without_ptx_fails_alone", 2, "api_cases.*error: .*PTX"},
+      {"bad_shapes_do_not_run", 0,
+       "warning: .*count_threads.* does not run: its grid is \\(0, 1, 1\\)"},
+      {"bad_copies_write_nothing", 0, "cudaMemcpy fails .* destination has 16 bytes .* 17 are"},
+  };
+  for (const auto& row : rows) {
+    const ProcessResult result = run_case("api", row.name);
+    EXPECT_EQ(result.status, row.status) << row.name;
+    EXPECT_THAT(result.errors, ContainsRegex(row.message));
+    EXPECT_THAT(result.output, Not(HasSubstr("failed")));
+  }
+}
+
+TEST(Messages, ACorrectProgramGetsNone) {
+  const ProcessResult result = run_case("api", "copies_in_every_direction");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.errors, Not(ContainsRegex("warning|error")));
+}
+
+TEST(Gpus, EachTakesItsOwnPtx) {
+  EXPECT_THAT(run_case("api", "the_ptx_suits_the_gpu").output, ContainsRegex("A100.* runs sm_75"));
+  EXPECT_THAT(run_case("api", "the_ptx_suits_the_gpu", "h100").output,
+              ContainsRegex("H100.* runs sm_86"));
+}
+
+TEST(Gpus, PtxThatIsTooNewRunsWithAWarning) {
+  const ProcessResult result = run_case("api", "symbols", "t4");
+  EXPECT_EQ(result.status, 0) << result.output;
+  EXPECT_THAT(result.errors, HasSubstr("the only PTX is for sm_80, which a real t4"));
+}
+
+TEST(Gpus, OccupancyHoldsOnOthers) {
+  for (const char* gpu : {"t4", "h100"}) {
+    const ProcessResult result =
+        run_case("api", "occupancy_agrees_with_the_toolkits_calculator", gpu);
+    EXPECT_EQ(result.status, 0) << gpu << result.output;
+  }
+}
+
+TEST(Lifetime, KernelsRunBeforeAndAfterMain) {
+  const ProcessResult result =
+      run_case("api", "static_objects", "a100", {{"USE_CUDA_BEFORE_MAIN", "1"}});
+  EXPECT_EQ(result.status, 0) << result.errors;
+  EXPECT_EQ(result.output, "the destructor counts 3\n");
+}
+
+// Each name, with its version, and its kind as nm gives it.
+std::map<std::string, std::string> exports_of(const char* library) {
+  std::istringstream lines(capture_process({{NM, "--dynamic", "--defined-only", library}}).output);
+  std::map<std::string, std::string> kinds;
+  for (std::string address, kind, name; lines >> address >> kind >> name;) {
+    if (kind != "A") kinds[name] = kind;
+  }
+  return kinds;
+}
+
+TEST(Library, ExportsWhatNvidiasDoesAndNoMore) {
+  const auto names = [](const char* library) {
+    std::set<std::string> result;
+    for (const auto& [name, kind] : exports_of(library)) result.insert(name);
+    return result;
+  };
+  EXPECT_THAT(names(OUR_RUNTIME), ::testing::Contains("cudaMalloc@@libcudart.so.13"));
+  EXPECT_THAT(names(OUR_RUNTIME), ::testing::ContainerEq(names(NVIDIA_RUNTIME)));
+}
+
+// Entry points that are not supported are the weak ones.
+TEST(Library, SupportsThePerThreadFormOfAllThatItSupports) {
+  const auto kinds = exports_of(OUR_RUNTIME);
+  int forms = 0;
+  for (const auto& [name, kind] : kinds) {
+    const std::size_t suffix = name.find("_pt");
+    if (suffix == std::string::npos) continue;
+    EXPECT_EQ(kind, kinds.at(name.substr(0, suffix) + name.substr(name.find('@')))) << name;
+    forms += kind == "T" ? 1 : 0;
+  }
+  EXPECT_GT(forms, 40);
+}
+
+std::string ask(const char* library, const char* function, int code) {
+  void* handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  return reinterpret_cast<const char* (*)(int)>(dlsym(handle, function))(code);
+}
+
+TEST(Library, NamesEveryCodeAsNvidiasDoes) {
+  for (int code = -1; code <= cudaErrorUnknown + 1; ++code) {
+    EXPECT_EQ(ask(OUR_RUNTIME, "cudaGetErrorName", code),
+              ask(NVIDIA_RUNTIME, "cudaGetErrorName", code));
+  }
+}
+
+TEST(Library, DescribesTheCodesThatItReturnsAsNvidiasDoes) {
+  for (const int code :
+       {0,   1,   2,   3,   9,   12,  13,  21,  52,  98,  101, 209, 215, 218, 400,
+        600, 700, 702, 710, 712, 713, 714, 715, 716, 719, 720, 800, 801, 999, -1}) {
+    EXPECT_EQ(ask(OUR_RUNTIME, "cudaGetErrorString", code),
+              ask(NVIDIA_RUNTIME, "cudaGetErrorString", code));
+  }
+  EXPECT_EQ(ask(OUR_RUNTIME, "cudaGetErrorString", cudaErrorTooManyPeers), "too many peers");
+}
+
+}  // namespace
+}  // namespace lanewise
