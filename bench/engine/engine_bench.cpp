@@ -4,7 +4,8 @@
 //   engine_bench [ROUNDS [KERNEL]]
 //
 // Each round runs the scalar code, one host thread and two, so that a change in the machine's speed
-// falls on all three. The medians are reported.
+// falls on all of them. It also runs two copies of the scalar code at once, which shows what
+// speed-up the machine itself has to give. The medians are reported.
 #include <fmt/core.h>
 #include <sys/resource.h>
 
@@ -15,6 +16,7 @@
 #include <functional>
 #include <random>
 #include <span>
+#include <thread>
 #include <utility>
 
 #include "engine/launch.hpp"
@@ -118,7 +120,7 @@ class Bench {
 
  private:
   template <typename T>
-  std::span<T> buffer(std::size_t count, const std::function<T()>& next) {
+  std::span<T> buffer(std::size_t count, auto next) {
     const std::span<T> values(
         reinterpret_cast<T*>(memory_.allocate(count * sizeof(T), engine::MemoryKind::device)),
         count);
@@ -126,12 +128,13 @@ class Bench {
     return values;
   }
   std::span<float> reals(std::size_t count) {
-    return buffer<float>(count, [&] { return std::generate_canonical<float, 24>(random_); });
+    return buffer<float>(count,
+                         [&] { return static_cast<float>(random_()) / std::minstd_rand::max(); });
   }
 
   engine::DeviceMemory memory_;
   engine::Program program_;
-  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): the inputs are fixed
+  std::minstd_rand random_{1};  // NOLINT(bugprone-random-generator-seed): the inputs are fixed
 };
 
 double milliseconds(const std::function<void()>& work) {
@@ -167,29 +170,34 @@ std::uint64_t check(Bench& bench, const Workload& work) {
   return instructions;
 }
 
-void measure_speed(Bench& bench, const std::vector<Workload>& workloads, int rounds) {
-  fmt::print("{:<16}{:>10}{:>13}{:>8}{:>13}{:>10}{:>18}\n", "kernel", "C++ ms", "1 thread ms",
-             "ratio", "2 threads ms", "speed-up", "ns/instruction");
-  double ratios = 1;
-  double speed_ups = 1;
-  for (const Workload& work : workloads) {
+// `twins` is the same work on other memory.
+void measure_speed(Bench& bench, const std::vector<Workload>& workloads,
+                   const std::vector<Workload>& twins, int rounds) {
+  fmt::print("{:<16}{:>10}{:>13}{:>8}{:>16}{:>10}{:>14}\n", "kernel", "C++ ms", "1 thread ms",
+             "ratio", "ns/instruction", "speed-up", "C++ speed-up");
+  std::array<double, 3> products{1, 1, 1};
+  for (std::size_t i = 0; i < workloads.size(); ++i) {
+    const Workload& work = workloads[i];
     const std::uint64_t instructions = check(bench, work);
-    std::array<std::vector<double>, 3> times;
-    for (int round = 0; round < rounds; ++round) {
-      times[0].push_back(milliseconds(work.scalar));
-      for (const unsigned threads : {1, 2})
-        times[threads].push_back(milliseconds([&] { bench.launch(work, threads); }));
-    }
-    const auto [scalar, one, two] =
-        std::array{median(times[0]), median(times[1]), median(times[2])};
-    fmt::print("{:<16}{:>10.1f}{:>13.1f}{:>8.2f}{:>13.1f}{:>10.2f}{:>18.2f}\n", work.kernel, scalar,
-               one, one / scalar, two, one / two, 1e6 * one / instructions);
-    ratios *= one / scalar;
-    speed_ups *= one / two;
+    const std::array<std::function<void()>, 4> runs{work.scalar, [&] { bench.launch(work, 1); },
+                                                    [&] { bench.launch(work, 2); },
+                                                    [&] {
+                                                      const std::jthread other(twins[i].scalar);
+                                                      work.scalar();
+                                                    }};
+    std::array<std::vector<double>, 4> times;
+    for (std::size_t turn = 0; turn < rounds * runs.size(); ++turn)
+      times[turn % runs.size()].push_back(milliseconds(runs[turn % runs.size()]));
+    const auto [scalar, one, two, pair] =
+        std::array{median(times[0]), median(times[1]), median(times[2]), median(times[3])};
+    fmt::print("{:<16}{:>10.1f}{:>13.1f}{:>8.2f}{:>16.2f}{:>10.2f}{:>14.2f}\n", work.kernel, scalar,
+               one, one / scalar, 1e6 * one / instructions, one / two, 2 * scalar / pair);
+    products = {products[0] * one / scalar, products[1] * one / two,
+                products[2] * 2 * scalar / pair};
   }
-  const double root = 1.0 / workloads.size();
-  fmt::print("{:<39}{:>8.2f}{:>23.2f}\n", "geometric mean", std::pow(ratios, root),
-             std::pow(speed_ups, root));
+  const auto mean = [&](double product) { return std::pow(product, 1.0 / workloads.size()); };
+  fmt::print("{:<39}{:>8.2f}{:>26.2f}{:>14.2f}\n", "geometric mean", mean(products[0]),
+             mean(products[1]), mean(products[2]));
 }
 
 // Runs first, while the peak is still low.
@@ -213,11 +221,13 @@ int main(int argc, char** argv) try {
   fmt::print("SIMD target: {}\n", name_of(engine::simd_targets().front()));
   bench::Bench bench;
   if (argc <= 2) bench::measure_memory(bench);
-  std::vector<bench::Workload> workloads = bench.workloads();
-  if (argc > 2)
-    std::erase_if(workloads, [&](const bench::Workload& work) { return work.kernel != argv[2]; });
-  if (workloads.empty()) throw std::runtime_error("no such kernel");
-  bench::measure_speed(bench, workloads, argc > 1 ? std::max(std::stoi(argv[1]), 1) : 11);
+  std::array sets{bench.workloads(), bench.workloads()};
+  for (std::vector<bench::Workload>& set : sets) {
+    std::erase_if(set,
+                  [&](const bench::Workload& work) { return argc > 2 && work.kernel != argv[2]; });
+  }
+  if (sets[0].empty()) throw std::runtime_error("no such kernel");
+  bench::measure_speed(bench, sets[0], sets[1], argc > 1 ? std::max(std::stoi(argv[1]), 1) : 11);
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "engine_bench: {}\n", error.what());
