@@ -3,8 +3,12 @@
 find_program(LANEWISE_NVCC nvcc REQUIRED
   HINTS ${PROJECT_SOURCE_DIR}/build/cuda/bin
   PATHS $ENV{CUDA_HOME}/bin /usr/local/cuda/bin)
-file(REAL_PATH ${LANEWISE_NVCC} nvcc)
-cmake_path(GET nvcc PARENT_PATH cuda_bin)
+# What was found may be a link or a script, so nvcc itself is asked where it lives.
+execute_process(COMMAND ${LANEWISE_NVCC} --dryrun -E -x cu /dev/null OUTPUT_QUIET ERROR_VARIABLE steps)
+if(NOT steps MATCHES "#\\$ _HERE_=([^\n]+)")
+  message(FATAL_ERROR "${LANEWISE_NVCC} does not work; scripts/setup.sh installs CUDA 13:\n${steps}")
+endif()
+file(REAL_PATH ${CMAKE_MATCH_1} cuda_bin)
 cmake_path(GET cuda_bin PARENT_PATH LANEWISE_CUDA_ROOT)
 set(LANEWISE_PTXAS ${cuda_bin}/ptxas)
 

@@ -49,6 +49,8 @@ void add_target_options(Subcommand& command, TargetOptions& options) {
   command.option("--launch-count", "N", settings.launch_count, "Count only the next N");
   command.flag("--kill", settings.kill, "End the target after those launches");
   command.option("--threads", "N", settings.threads, "Host threads (default: one for each core)");
+  command.flag("--allow-stray-loads", settings.allow_stray_loads,
+               "Let an out-of-bounds load read zeros, with a warning");
   command.option("--timeout", "SECONDS", settings.timeout_seconds,
                  "Fail a launch that runs for longer");
   command.option("--replace", "FILE.ptx", settings.replacements,

@@ -195,7 +195,8 @@ struct Segment {
   const Segment* next = nullptr;
   const Segment* taken = nullptr;
   Exit exit = Exit::jump;
-  bool is_join = false;  // some branch's lanes rejoin here
+  bool is_join = false;   // some branch's lanes rejoin here
+  bool may_race = false;  // it loads from shared memory, with no barrier since a store there
   bool ops_serve_whole_warp =
       false;  // at a collective, its last Op does the work if all lanes are there
   std::uint32_t predicate = 0;

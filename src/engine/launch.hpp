@@ -54,6 +54,7 @@ struct Launch {
   std::chrono::duration<double> timeout{};  // 0 is none
   Counters* counters = nullptr;             // added to, after a fault too
   Observer* observer = nullptr;             // needs DecodeOptions::observable
+  bool allow_stray_loads = false;           // an out-of-bounds load gives zeros and a warning
   // Both are called by one thread at a time. Without `print`, printf goes to standard output.
   std::function<void(const Progress&)> progress;  // a few times a second, in a long launch
   std::function<void(std::string_view)> print;

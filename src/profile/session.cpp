@@ -90,6 +90,7 @@ class Session::State {
 
     launch.threads = settings.threads;
     launch.timeout = std::chrono::duration<double>(settings.timeout_seconds);
+    launch.allow_stray_loads = settings.allow_stray_loads;
     if (progress_.enabled()) show_progress(kernel, number, launch);
     engine::LaunchResult result = chosen && counting()
                                       ? run_counted(kernel, launch, module->key, *state)

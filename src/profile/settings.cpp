@@ -14,6 +14,7 @@ namespace {
 constexpr const char* kGpu = "LANEWISE_GPU";
 constexpr const char* kThreads = "LANEWISE_THREADS";
 constexpr const char* kTimeout = "LANEWISE_TIMEOUT";
+constexpr const char* kStrayLoads = "LANEWISE_ALLOW_STRAY_LOADS";
 constexpr const char* kReplace = "LANEWISE_REPLACE";  // one path a line
 constexpr const char* kCounting = "LANEWISE_COUNTING";
 constexpr const char* kKernel = "LANEWISE_KERNEL";
@@ -47,6 +48,7 @@ Settings settings_from_environment() {
   if (!text_of(kGpu).empty()) settings.gpu = text_of(kGpu);
   settings.threads = number_of<unsigned>(kThreads).value_or(0);
   settings.timeout_seconds = number_of<double>(kTimeout).value_or(0);
+  settings.allow_stray_loads = number_of<unsigned>(kStrayLoads).value_or(0) != 0;
   for (const std::string_view path : split(text_of(kReplace), '\n')) {
     settings.replacements.emplace_back(path);
   }
@@ -66,6 +68,7 @@ std::map<std::string, std::string> to_environment(const Settings& settings) {
   return {{kGpu, settings.gpu},
           {kThreads, std::to_string(settings.threads)},
           {kTimeout, fmt::format("{}", settings.timeout_seconds)},
+          {kStrayLoads, settings.allow_stray_loads ? "1" : "0"},
           {kReplace, join(replacements, "\n")},
           {kCounting, settings.counting ? "1" : ""},
           {kKernel, settings.kernel_pattern},

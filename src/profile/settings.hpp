@@ -15,6 +15,7 @@ struct Settings {
   std::string gpu = "a100";    // a known name, or the absolute path of a device file
   unsigned threads = 0;        // host threads; 0 is one for each core
   double timeout_seconds = 0;  // for one launch; 0 is none
+  bool allow_stray_loads = false;
   std::vector<std::filesystem::path>
       replacements;  // PTX whose kernels run in place of the target's
 

@@ -70,6 +70,7 @@ Outcome run_once(const Scenario& scenario, DecodeOptions options, unsigned threa
                 std::chrono::duration<double>(scenario.timeout),
                 &counters,
                 observer};
+  launch.allow_stray_loads = scenario.allow_stray_loads;
   launch.print = [&](std::string_view text) { outcome.printed += text; };
   outcome.result = run(program.kernel("test"), launch);
   outcome.memory.assign(out, out + scenario.words);

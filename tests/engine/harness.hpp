@@ -25,6 +25,7 @@ struct Scenario {
   bool cooperative = false;
   DeviceLimits limits;
   double timeout = 60;
+  bool allow_stray_loads = false;
 };
 
 struct Outcome {

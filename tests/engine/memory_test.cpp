@@ -176,6 +176,23 @@ TEST(MemoryFaults, NameTheLineTheThreadAndTheCause) {
               HasSubstr("atomic operation on local memory"));
 }
 
+TEST(MemoryFaults, StrayLoadsMayBeAllowedButNotStores) {
+  Scenario scenario{
+      "\nld.u32 %r2, [%mine+-8]; add.u32 %r2, %r2, 1; bar.sync 0; st.u32 [%mine], %r2;",
+      {32},
+      {1},
+      "",
+      {7, 8, 9}};
+  scenario.allow_stray_loads = true;
+  const Outcome outcome = run_everywhere(scenario);
+  EXPECT_EQ(outcome.words(0, 5), (std::vector<std::uint32_t>{1, 1, 8, 9, 10}));
+  ASSERT_EQ(outcome.result.warnings.size(), 1);
+  EXPECT_THAT(to_string(outcome.result.warnings[0]),
+              AllOf(StartsWith("kernel.cu:1:"), HasSubstr("reads zeros")));
+  scenario.body = "st.u32 [%mine+-8], 0;";
+  EXPECT_THAT(run_everywhere(scenario).message(), HasSubstr("out-of-bounds store"));
+}
+
 // Warp 0 teaches the engine a pattern that warp 1 repeats, but for wrapping round.
 TEST(MemoryFaults, AnIndexThatWrapsIsNotTakenForARow) {
   const Outcome outcome = run_everywhere({R"(

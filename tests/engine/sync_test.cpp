@@ -41,6 +41,18 @@ TEST(Barrier, OneWarpMayReachItThroughTwoInstructions) {
   EXPECT_EQ(outcome.lines[4].warps, 2);
 }
 
+TEST(Barrier, WarpsAdvanceTogetherWhereOneIsMissing) {
+  const Outcome outcome = run_everywhere({R"(
+    mov.u32 %r2, tile; mad.lo.u32 %r3, %t, 4, %r2; sub.u32 %r4, 999, %t; mad.lo.u32 %r4, %r4, 4, %r2;
+    TURN: add.u32 %r9, %r9, 1; st.shared.u32 [%r3], %r9; ld.shared.u32 %r5, [%r4]; add.u32 %r6, %r6, %r5;
+    bar.sync 0; setp.lt.u32 %p0, %r9, 3; @%p0 bra TURN;
+    st.u32 [%mine], %r6;)",
+                                          {1000},
+                                          {1},
+                                          kTile});
+  EXPECT_THAT(outcome.words(0, 1000), Each(1 + 2 + 3));
+}
+
 TEST(Barrier, Reductions) {
   const Outcome outcome = run_everywhere({R"(
     setp.lt.u32 %p0, %t, 45; setp.lt.u32 %p1, %t, 70;

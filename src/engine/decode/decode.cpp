@@ -5,6 +5,7 @@
 #include "engine/decode/emit.hpp"
 #include "engine/decode/joins.hpp"
 #include "engine/decode/lower.hpp"
+#include "engine/decode/races.hpp"
 #include "engine/decode/simplify.hpp"
 #include "engine/decode/slots.hpp"
 #include "support/demangle.hpp"
@@ -24,6 +25,7 @@ void refuse_clusters(const ptx::Module& module, const ptx::Function& kernel) {
 std::uint32_t decode_routine(const Decoding& decoding, Emitter& emitter, Routine& routine,
                              const DecodeOptions& options) {
   MicroFunction function = Lowering(decoding, routine.function).run(routine);
+  mark_shared_races(function, decoding.code.sites);
   if (options.optimize) simplify(function, decoding.uniforms, decoding.code.sites);
   legalize(function, decoding.uniforms, decoding.code.sites, options.target);
   const FramePlan plan = plan_frame(function);

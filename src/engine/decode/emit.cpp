@@ -26,6 +26,7 @@ const Segment* Emitter::add(const MicroFunction& function, const FramePlan& plan
     if (entry == 0) add_gang_ops(plan.bytes);  // the kernel comes first
     Segment& segment = code_.segments[entry + id];
     segment.exit = from.exit;
+    segment.may_race = from.may_race;
     segment.ops_serve_whole_warp = whole_warp_handler(from) != nullptr;
     segment.site = from.micros.back().site;
     for (const SegmentId successor : from.successors)

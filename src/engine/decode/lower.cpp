@@ -86,6 +86,7 @@ MicroFunction Lowering::run(Routine& routine) {
     for (; place_.instruction < instructions.size(); ++place_.instruction) {
       instruction_ = &instructions[place_.instruction];
       if (!is_open_) start_segment();
+      cut_between_store_and_load();
       out_.segments.back().run.first = std::min(out_.segments.back().run.first, place_.instruction);
       out_.segments.back().run.end = place_.instruction + 1;
       lower_instruction();
@@ -103,6 +104,15 @@ MicroFunction Lowering::run(Routine& routine) {
   routine.stack_bytes = frame_.declared_bytes() + kReturnAddressBytes;
   routine.signature = signature_;
   return std::move(out_);
+}
+
+// A warp can let others catch up only between segments (see races.hpp), and does so once.
+void Lowering::cut_between_store_and_load() {
+  if (instruction_->space != ptx::Space::shared || follows_shared_store_) return;
+  has_stored_shared_ |= instruction_->opcode == Opcode::st;
+  if (instruction_->opcode != Opcode::ld || !has_stored_shared_) return;
+  continue_after(Exit::jump);
+  follows_shared_store_ = true;
 }
 
 void Lowering::lower_instruction() {

@@ -55,6 +55,7 @@ class Lowering final : private Builder {
   void set_carry(Value value) override { assignments_.push_back({carry_, value}); }
   void lower_instruction();
   bool lower_by_opcode();
+  void cut_between_store_and_load();
   void commit_assignments();
   void watch(const std::vector<ptx::RegisterId>& registers, bool written,
              std::optional<Value> guard);
@@ -130,7 +131,9 @@ class Lowering final : private Builder {
   std::vector<bool> is_read_;
   std::vector<SegmentId> block_starts_;
   bool addresses_own_parameter_ = false;
-  bool is_open_ = false;  // the last segment has no exit yet
+  bool has_stored_shared_ = false;     // in the last segment
+  bool follows_shared_store_ = false;  // the last segment was cut off for that reason
+  bool is_open_ = false;               // the last segment has no exit yet
   Value carry_;
 
   Place place_;

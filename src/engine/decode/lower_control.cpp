@@ -45,6 +45,8 @@ void Lowering::start_segment(bool starts_block) {
   const std::uint32_t first = starts_block ? 0 : place_.instruction + 1;
   out_.segments.emplace_back().run = {place_.function, place_.block, first, 0, starts_block};
   is_open_ = true;
+  has_stored_shared_ = false;
+  follows_shared_store_ = false;
 }
 
 void Lowering::end_segment(Exit exit, std::vector<Value> results, std::vector<Value> sources) {

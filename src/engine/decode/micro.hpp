@@ -43,6 +43,7 @@ struct Micro {
 struct MicroSegment {
   std::vector<Micro> micros;
   Exit exit = Exit::jump;
+  bool may_race = false;
   bool negated = false;               // a branch is taken where its predicate is false
   std::vector<SegmentId> successors;  // a branch's are `next`, then `taken`
   CountLayout::Run run;

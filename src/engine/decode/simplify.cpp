@@ -244,6 +244,7 @@ void simplify(MicroFunction& function, Uniforms& uniforms, std::vector<Site>& si
       segment = {{{.kind = Micro::Kind::exit, .site = segment.micros.back().site}},
                  Exit::trap,
                  false,
+                 false,
                  {},
                  segment.run};
   }

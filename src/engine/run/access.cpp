@@ -94,15 +94,18 @@ class Request {
       space = AccessSpace::local;
     if (space >= AccessSpace::shared) address %= kWindowBytes;
     if (space == AccessSpace::shared) {
-      if (address + bytes > context_.shared_bytes) fail_in_window(lane, address, true);
+      if (address + bytes > context_.shared_bytes)
+        return stray([&] { return outside_window(lane, address, true); });
       shared_ |= lane_bit(lane);
     } else if (space > AccessSpace::shared) {
-      if (address + bytes > context_.activation->local_end) fail_in_window(lane, address, false);
+      if (address + bytes > context_.activation->local_end)
+        return stray([&] { return outside_window(lane, address, false); });
       local_ |= lane_bit(lane);
     } else {
       if (!holds(region_, address, bytes))
         region_ = find_region(context_, address, space, verb_ != Verb::load).value_or(Region{});
-      if (!holds(region_, address, bytes)) fail_in_global(lane, address);
+      if (!holds(region_, address, bytes))
+        return stray([&] { return outside_regions(lane, address); });
       global_ |= lane_bit(lane);
     }
     // Compilers pack a call's arguments as they please.
@@ -190,22 +193,36 @@ class Request {
                        bytes_, bytes_ == 1 ? "" : "s");
   }
 
-  [[noreturn]] void fail_in_window(unsigned lane, std::uint64_t address, bool is_shared) const {
-    const auto offset = static_cast<std::int32_t>(address);
-    raise(context_,
-          {FaultKind::illegal_address, place_, lane,
-           is_shared ? fmt::format("out-of-bounds {} at offset {} of shared memory, of which the "
-                                   "block has {} bytes",
-                                   what(), offset, context_.shared_bytes)
-                     : fmt::format("out-of-bounds {} at offset {} of local memory, of which the "
-                                   "thread has {} bytes",
-                                   what(), offset, context_.activation->local_end),
-           is_shared
-               ? "check the index, and the bytes of dynamic shared memory that the launch asks for"
-               : "check the index against the size of the local array"});
+  // A load that is allowed to stray leaves its lane out of the request.
+  template <typename Describe>
+  [[gnu::noinline]] void stray(Describe describe_problem) const {
+    const bool is_allowed = verb_ == Verb::load && context_.grid->launch().allow_stray_loads;
+    if (is_allowed && !is_first_warning(context_, place_)) return;
+    Problem problem = describe_problem();
+    if (is_allowed) {
+      problem.cause += "; it reads zeros";
+      return warn(context_, std::move(problem));
+    }
+    if (verb_ == Verb::load)
+      problem.fix += "; if the value is never used, --allow-stray-loads lets the kernel go on";
+    raise(context_, std::move(problem));
   }
 
-  [[noreturn]] void fail_in_global(unsigned lane, std::uint64_t address) const {
+  Problem outside_window(unsigned lane, std::uint64_t address, bool is_shared) const {
+    const auto offset = static_cast<std::int32_t>(address);
+    return {FaultKind::illegal_address, place_, lane,
+            is_shared ? fmt::format("out-of-bounds {} at offset {} of shared memory, of which the "
+                                    "block has {} bytes",
+                                    what(), offset, context_.shared_bytes)
+                      : fmt::format("out-of-bounds {} at offset {} of local memory, of which the "
+                                    "thread has {} bytes",
+                                    what(), offset, context_.activation->local_end),
+            is_shared
+                ? "check the index, and the bytes of dynamic shared memory that the launch asks for"
+                : "check the index against the size of the local array"};
+  }
+
+  Problem outside_regions(unsigned lane, std::uint64_t address) const {
     std::string cause = fmt::format("out-of-bounds {} at address {:#x}: ", what(), address);
     std::string fix = "check the index against the size of the allocation";
     const std::optional<Region> readable =
@@ -229,7 +246,7 @@ class Request {
           "pass a pointer from cudaMalloc, cudaMallocManaged or cudaMallocHost that has not been "
           "freed";
     }
-    raise(context_, {FaultKind::illegal_address, place_, lane, cause, fix});
+    return {FaultKind::illegal_address, place_, lane, cause, fix};
   }
 
   Context& context_;
@@ -405,7 +422,7 @@ std::uint64_t read_generic(Context& context, const Place& place, unsigned lane,
   Request request(context, place, AccessSpace::generic, bytes, Verb::load);
   request.add(lane, address, bytes);
   Buffer buffer{};
-  request.transfer<false>(lane, buffer.data());
+  if (request.lanes() != 0) request.transfer<false>(lane, buffer.data());
   return element_of(buffer, 0, bytes);
 }
 

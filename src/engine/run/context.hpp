@@ -119,7 +119,7 @@ struct WarpState {
 };
 
 // What a group of lanes has been seen waiting for.
-enum class Spin : std::uint8_t { none, on_load, on_atomic };
+enum class Spin : std::uint8_t { none, on_load, on_atomic, on_other_warps };
 
 struct Context {
   Pattern* patterns = nullptr;

@@ -64,6 +64,11 @@ std::optional<Warp::Status> Gang::run() {
   const Segment* at = warps_[0].path_.segment;
   while (can_pass(*at) && --context.budget >= 0) {
     const Segment& segment = *at;
+    if (segment.may_race && !warps_[0].has_let_others_catch_up_) {
+      for (Warp& warp : warps_) warp.has_let_others_catch_up_ = true;
+      stop_at(at);
+      return Warp::Status::catching_up;
+    }
     if (segment.gang_ops != nullptr)
       segment.gang_ops->handler(segment.gang_ops, frames, count, context.uniforms, &context);
     if (segment.exit == Exit::branch) {

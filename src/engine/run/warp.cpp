@@ -61,6 +61,7 @@ Warp::Status Warp::run() {
 [[gnu::noinline]] Warp::Status Warp::run_paths() {
   while (live_ != 0) {
     if (context_.budget < 0) {  // the path that was running is the last ready one
+      if (context_.spin == Spin::on_other_warps) return Status::catching_up;
       if (context_.spin == Spin::none && ++slices_ < kSlicesBeforeYield) return Status::paused;
       // A lock's holder may be waiting at a join; other warps will not bring it back.
       if (context_.spin != Spin::on_load) fruitless_rounds_ = kOutOfPatience;
@@ -100,6 +101,11 @@ void Warp::follow() {
           if (!arrive(path, join)) return;
           break;
         }
+      }
+      if (segment.may_race && !has_let_others_catch_up_) [[unlikely]] {
+        has_let_others_catch_up_ = true;
+        context.spin = Spin::on_other_warps;
+        context.budget = 0;
       }
       if (--context.budget < 0) [[unlikely]] {
         path.segment = at;

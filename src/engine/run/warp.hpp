@@ -25,9 +25,10 @@ class Warp {
  public:
   enum class Status : std::uint8_t {
     finished,
-    at_barrier,  // all its lanes are; see arrival()
-    paused,      // it has had its share of time
-    spinning,    // it polls memory that someone else must change
+    at_barrier,   // all its lanes are; see arrival()
+    catching_up,  // it lets the block's other warps come as far
+    paused,       // it has had its share of time
+    spinning,     // it polls memory that someone else must change
   };
 
   struct Arrival {
@@ -131,8 +132,9 @@ class Warp {
   // The barrier at which it holds the whole warp. This usual case needs no Waiter.
   const Site* whole_warp_at_ = nullptr;
   Arrival arrival_;
-  std::vector<Path> ready_;   // the last runs next
-  std::vector<Path> parked_;  // they were spinning
+  bool has_let_others_catch_up_ = false;  // since its last barrier
+  std::vector<Path> ready_;               // the last runs next
+  std::vector<Path> parked_;              // they were spinning
   std::vector<Waiter> waiters_;
   std::vector<Join> joins_;
   std::vector<JoinId> free_joins_;
@@ -164,6 +166,7 @@ inline void Warp::start() {
   zero_unwritten(kernel, state_.root.frame);
   path_ = {kernel.entry, lanes_, kNoJoin, &state_.root};
   holds_path_ = true;
+  has_let_others_catch_up_ = false;
   slices_ = 0;
   fruitless_rounds_ = 0;
 }

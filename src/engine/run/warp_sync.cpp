@@ -69,6 +69,7 @@ void Warp::leave_barrier(unsigned threads, unsigned votes) {
     make_ready(waiter.path);
   }
   waiters_.clear();
+  has_let_others_catch_up_ = false;
   slices_ = 0;
   fruitless_rounds_ = 0;
 }
