@@ -92,19 +92,20 @@ struct Subcommand {
   Option& flag(std::string names, bool& value, std::string help);
 
   template <class T>
-  Option& option(std::string names, std::string value_name, T& value, std::string help) {
+  Option& option(const std::string& names, const std::string& value_name, T& value,
+                 const std::string& help) {
     return options.emplace_back(
-        Option{.names = std::move(names),
-               .value_name = std::move(value_name),
-               .help = std::move(help),
+        Option{.names = names,
+               .value_name = value_name,
+               .help = help,
                .set = [&value](const std::string& text) { parse_value(text, value); },
                .is_list = kIsList<T>});
   }
 
   // A positional argument; options may stand before or after it.
   template <class T>
-  Option& argument(std::string argument_name, T& value, std::string help) {
-    return option(std::move(argument_name), "", value, std::move(help));
+  Option& argument(const std::string& argument_name, T& value, const std::string& help) {
+    return option(argument_name, "", value, help);
   }
 };
 

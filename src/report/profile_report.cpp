@@ -47,8 +47,7 @@ std::string describe_shapes(const std::vector<profile::LaunchShape>& shapes) {
   const auto& most = *std::ranges::max_element(shapes, {}, &profile::LaunchShape::threads);
   const std::string shared =
       most.dynamic_shared_bytes != 0 ? fmt::format(", {}", most.dynamic_shared_bytes) : "";
-  const std::string text =
-      fmt::format("<<<{}, {}{}>>>", extent(most.grid), extent(most.block), shared);
+  std::string text = fmt::format("<<<{}, {}{}>>>", extent(most.grid), extent(most.block), shared);
   if (shapes.size() == 1) return text;
   if (std::ranges::any_of(shapes, &profile::LaunchShape::pooled)) {
     return text + " and thousands of other shapes";

@@ -378,7 +378,7 @@ TEST_F(Profile, CompilesASourceAgainOnlyWhenItsInputsChange) {
 
 TEST_F(Profile, TheDemoChecksItselfAndShowsAllThreeWastes) {
   const ProcessResult result =
-      lanewise({"profile", LANEWISE_EXAMPLES "/particles.cu", "--", "30000", "1"});
+      lanewise({"profile", fs::path(LANEWISE_EXAMPLES) / "particles.cu", "--", "30000", "1"});
   EXPECT_EQ(result.status, 0);
   EXPECT_THAT(result.output, HasSubstr("all as on the host"));
   EXPECT_THAT(result.errors, AllOf(HasSubstr("    divergence "), HasSubstr("    uncoalesced "),

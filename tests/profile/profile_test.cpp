@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <random>
 
 #include "profile/profile_file.hpp"
 #include "profile/profile_json.hpp"
@@ -84,11 +83,10 @@ TEST(Spool, KeepsAFailureBehindAnyNumberOfWarnings) {
 TEST(ProfileFile, RefusesEveryTruncationAndNeverMisreadsAFlippedBit) {
   const std::string bytes = read_file(kSample);
   const std::string json = unpack_profile(bytes, "sample");
-  std::mt19937 random(1);
   for (std::size_t at = 0; at < bytes.size(); ++at) {
     EXPECT_THROW(unpack_profile(bytes.substr(0, at), "sample"), InputError) << at;
     std::string flipped = bytes;
-    flipped[at] = static_cast<char>(flipped[at] ^ 1 << random() % 8);
+    flipped[at] = static_cast<char>(flipped[at] ^ 1 << at % 8);
     try {
       EXPECT_EQ(unpack_profile(flipped, "sample"), json) << at;  // zstd has bits that mean nothing
     } catch (const InputError& error) {
