@@ -17,6 +17,5 @@ clang-format-22 --dry-run --Werror "${files[@]}"
 # not configured have no compile commands.
 for file in "${files[@]}"; do
   if grep -qF "\"file\": \"$(realpath -s "$file")\"" build/compile_commands.json; then printf '%s\0' "$file"; fi
-done | xargs -0 -r -n 1 -P "${JOBS:-$(nproc)}" clang-tidy-22 -p build --quiet \
-  --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Wno-error
+done | xargs -0 -r -n 1 -P "${JOBS:-$(nproc)}" scripts/tidy.sh
 echo "lint: ${#files[@]} files are clean"

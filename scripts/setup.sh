@@ -59,12 +59,13 @@ install_cuda() {
 }
 
 if [[ ${1:-} == lint ]]; then
-  install_packages clang-format-22 clang-tidy-22
+  install_packages clang-format-22 clang-tidy-22 jq
   exit
 fi
 
 install_packages g++ cmake ninja-build ccache pkg-config graphviz \
   libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
-  libzstd-dev liblz4-dev libxxhash-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
+  libzstd-dev liblz4-dev libxxhash-dev coinor-libclp-dev \
+  libgtest-dev libgmock-dev libbenchmark-dev
 has_cuda_13 nvcc || install_cuda
 has_cuda_13 nvdisasm || install_nvdisasm
