@@ -12,6 +12,7 @@
 #include <optional>
 #include <thread>
 
+#include "profile/capture_folder.hpp"
 #include "profile/kernel_record.hpp"
 #include "profile/progress.hpp"
 #include "profile/spool.hpp"
@@ -27,27 +28,16 @@ struct KernelState {
   bool matches = false;  // --kernel
   std::mutex mutex;      // held through a counted launch
   pid_t process = 0;     // whose counts these are
+  std::atomic<std::uint64_t> chosen_launches = 0;
   engine::Counters counters;
   std::optional<KernelRecord> record;
 };
 
 struct ModuleState {
   std::string key;
+  const engine::Program* program = nullptr;
   std::map<ptx::FunctionId, KernelState> kernels;
 };
-
-// Of the texts alone, so that copies of one program add up.
-std::string key_of(const ModuleText& module) {
-  std::size_t hash = 0;
-  std::size_t bytes = 0;
-  for (const auto* texts : {&module.units, &module.replacements}) {
-    for (const PtxText& text : *texts) {
-      hash = 31 * hash + std::hash<std::string>()(text.text);
-      bytes += text.text.size();
-    }
-  }
-  return fmt::format("{:x}-{:x}", hash, bytes);
-}
 
 }  // namespace
 
@@ -76,6 +66,7 @@ class Session::State {
     std::shared_ptr<engine::Program> program(new engine::Program(module, memory), forget);
     const std::scoped_lock lock(mutex_);
     modules_[&program->module()].key = std::move(key);
+    modules_[&program->module()].program = program.get();
     return program;
   }
 
@@ -91,6 +82,7 @@ class Session::State {
     launch.threads = settings.threads;
     launch.timeout = std::chrono::duration<double>(settings.timeout_seconds);
     launch.allow_stray_loads = settings.allow_stray_loads;
+    if (chosen) capture_launch(*module, kernel, launch, number, state->chosen_launches++);
     if (progress_.enabled()) show_progress(kernel, number, launch);
     engine::LaunchResult result = chosen && counting()
                                       ? run_counted(kernel, launch, module->key, *state)
@@ -133,6 +125,17 @@ class Session::State {
     const auto [entry, is_new] = module->second.kernels.try_emplace(kernel.function);
     if (is_new) entry->second.matches = filter_.matches(kernel.definition().name);
     return {&module->second, &entry->second};
+  }
+
+  void capture_launch(const ModuleState& module, const engine::Kernel& kernel,
+                      const engine::Launch& launch, std::uint64_t number, std::uint64_t ordinal) {
+    if (!wants_capture(settings, ordinal)) return;
+    try {
+      save_launch(settings.capture, module.key, number, ordinal, *module.program, kernel, launch);
+    } catch (const InputError& error) {
+      spool.tell({Severity::warning,
+                  format_diagnostic(error.where(), "warning", error.cause(), error.fix())});
+    }
   }
 
   void show_progress(const engine::Kernel& kernel, std::uint64_t number, engine::Launch& launch) {

@@ -21,6 +21,8 @@ constexpr const char* kKernel = "LANEWISE_KERNEL";
 constexpr const char* kLaunchSkip = "LANEWISE_LAUNCH_SKIP";
 constexpr const char* kLaunchCount = "LANEWISE_LAUNCH_COUNT";
 constexpr const char* kKill = "LANEWISE_KILL";
+constexpr const char* kCapture = "LANEWISE_CAPTURE";
+constexpr const char* kCaptures = "LANEWISE_CAPTURES_PER_KERNEL";
 constexpr const char* kSpool = "LANEWISE_SPOOL";
 
 std::string_view text_of(const char* variable) {
@@ -57,6 +59,8 @@ Settings settings_from_environment() {
   settings.launch_skip = number_of<std::uint64_t>(kLaunchSkip).value_or(0);
   settings.launch_count = number_of<std::uint64_t>(kLaunchCount);
   settings.kill = !text_of(kKill).empty();
+  settings.capture = text_of(kCapture);
+  settings.captures_per_kernel = number_of<unsigned>(kCaptures).value_or(1);
   settings.spool = text_of(kSpool);
   return settings;
 }
@@ -75,6 +79,8 @@ std::map<std::string, std::string> to_environment(const Settings& settings) {
           {kLaunchSkip, std::to_string(settings.launch_skip)},
           {kLaunchCount, settings.launch_count ? std::to_string(*settings.launch_count) : ""},
           {kKill, settings.kill ? "1" : ""},
+          {kCapture, settings.capture.string()},
+          {kCaptures, std::to_string(settings.captures_per_kernel)},
           {kSpool, settings.spool.string()}};
 }
 

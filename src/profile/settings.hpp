@@ -26,6 +26,10 @@ struct Settings {
   std::optional<std::uint64_t> launch_count;
   bool kill = false;  // end the target after the last of those launches
 
+  // Where some of the counted launches are left with their memory: see capture_folder.hpp.
+  std::filesystem::path capture;
+  unsigned captures_per_kernel = 1;
+
   std::filesystem::path spool;  // where results are left for `lanewise`; empty if nobody waits
 };
 

@@ -1,0 +1,1 @@
+lanewise_library(optimize PUBLIC lanewise_graph lanewise_model lanewise_target)

@@ -1,0 +1,186 @@
+#include "optimize/check.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "engine/code.hpp"
+#include "profile/profile.hpp"
+#include "ptx/opcodes.hpp"
+#include "support/demangle.hpp"
+
+namespace lanewise::optimize {
+namespace {
+
+using profile::CapturedRegion;
+
+constexpr std::uint64_t kWord = sizeof(std::uint64_t);
+
+// A rewrite that runs for this much longer than the original is taken to hang.
+constexpr std::chrono::seconds kLeastPatience{30};
+constexpr double kPatienceFactor = 100;
+
+bool is_read(const ptx::Function& function, ptx::RegisterId reg) {
+  return std::ranges::any_of(function.blocks, [&](const ptx::BasicBlock& block) {
+    return std::ranges::any_of(block.instructions, [&](const ptx::Instruction& instruction) {
+      return std::ranges::count(ptx::registers_read(instruction), reg) != 0;
+    });
+  });
+}
+
+// Integer sums, extremes and bit operations commute, so their order shows only in what they return.
+bool depends_on_order(const ptx::Function& function, const ptx::Instruction& atomic) {
+  using enum ptx::Modifier;
+  if (atomic.has(exch) || atomic.has(cas) || (atomic.has(add) && ptx::is_float(atomic.type())))
+    return true;
+  return std::ranges::any_of(ptx::registers_written(atomic),
+                             [&](ptx::RegisterId reg) { return is_read(function, reg); });
+}
+
+std::string find_open_result(const ptx::Module& module, const Outcome& outcome) {
+  std::string reason;
+  for (const engine::FunctionCounts& counts : outcome.counts) {
+    const ptx::Function& function = module.functions[counts.function];
+    profile::for_each_executed(module, counts, [&](const ptx::Instruction& instruction, auto&&...) {
+      if (!reason.empty() || ptx::class_of(instruction) != ptx::InstructionClass::atomic ||
+          !depends_on_order(function, instruction))
+        return;
+      reason = fmt::format("the result may depend on the order of the atomics at {}",
+                           to_string(ptx::source_locations(module, function, instruction).back()));
+    });
+  }
+  return reason;
+}
+
+std::uint64_t word_at(const CapturedRegion& region, std::uint64_t offset) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, region.bytes->data() + offset, std::min(kWord, region.bytes->size() - offset));
+  return word;
+}
+
+const profile::CapturedPointer* pointer_at(const CapturedRegion& region, std::uint64_t offset) {
+  const auto found =
+      std::ranges::lower_bound(region.pointers, offset, {}, &profile::CapturedPointer::offset);
+  return found != region.pointers.end() && found->offset == offset ? &*found : nullptr;
+}
+
+// Two replays have their memory at different addresses, so pointers are equal if they point to the
+// same place in regions that correspond.
+class Comparison {
+ public:
+  Comparison(const profile::CapturedLaunch& launch, const Outcome& before, const Outcome& after)
+      : launch_(launch), before_(before), after_(after) {
+    for (std::uint32_t index = 0; index < launch.regions.size(); ++index) pair(index, index);
+  }
+
+  // Empty if there is none.
+  std::string first_difference() {
+    for (std::size_t next = 0; next < queue_.size();) {  // comparing adds pairs
+      const std::uint32_t index = queue_[next++];
+      std::string difference = compare(index, partners_.at(index));
+      if (!difference.empty()) return difference;
+    }
+    return before_.printed == after_.printed ? "" : "it prints something else";
+  }
+
+ private:
+  bool pair(std::uint32_t old_index, std::uint32_t new_index) {
+    const auto [entry, is_new] = partners_.try_emplace(old_index, new_index);
+    if (is_new) queue_.push_back(old_index);
+    return entry->second == new_index;
+  }
+
+  std::string describe(std::uint32_t index) const {
+    const CapturedRegion& region = before_.regions[index];
+    if (!region.variable.empty())
+      return fmt::format("the variable '{}'", demangle(region.variable));
+    const auto& pointers = launch_.parameter_pointers;
+    const auto pointer = std::ranges::find(pointers, index, &profile::CapturedPointer::region);
+    return pointer == pointers.end()
+               ? fmt::format("a buffer of {} bytes", region.place.size)
+               : fmt::format("the buffer of pointer argument {}", pointer - pointers.begin() + 1);
+  }
+
+  bool same_word(const CapturedRegion& old, const CapturedRegion& now, std::uint64_t offset) {
+    const std::uint64_t first = word_at(old, offset);
+    const std::uint64_t second = word_at(now, offset);
+    const auto* from = pointer_at(old, offset);
+    const auto* to = pointer_at(now, offset);
+    if (from != nullptr && to != nullptr &&
+        first - before_.regions[from->region].place.begin ==
+            second - after_.regions[to->region].place.begin &&
+        pair(from->region, to->region))
+      return true;
+    const auto is_function = [](std::uint64_t word) {
+      return word >> 56 == engine::kFunctionWindow >> 56;
+    };
+    return first == second || (is_function(first) && is_function(second) && holds_functions(old));
+  }
+
+  // Tables of functions are variables. In a buffer, such a word is taken for data.
+  static bool holds_functions(const CapturedRegion& region) { return !region.variable.empty(); }
+
+  std::string compare(std::uint32_t old_index, std::uint32_t new_index) {
+    const CapturedRegion& old = before_.regions[old_index];
+    const CapturedRegion& now = after_.regions[new_index];
+    const std::uint64_t size = old.bytes->size();
+    if (size != now.bytes->size()) return describe(old_index) + " has another size";
+    if (old.pointers.empty() && *old.bytes == *now.bytes) return "";
+    for (std::uint64_t offset = 0; offset < size; offset += kWord) {
+      if (same_word(old, now, offset)) continue;
+      return fmt::format("the word at byte {} of {} is {:#018x}, and should be {:#018x}", offset,
+                         describe(old_index), word_at(now, offset), word_at(old, offset));
+    }
+    return "";
+  }
+
+  const profile::CapturedLaunch& launch_;
+  const Outcome& before_;
+  const Outcome& after_;
+  std::map<std::uint32_t, std::uint32_t> partners_;
+  std::vector<std::uint32_t> queue_;
+};
+
+}  // namespace
+
+Reference::Reference(const std::shared_ptr<const ptx::Module>& original,
+                     profile::CapturedLaunch launch)
+    : launch_(std::move(launch)),
+      outcome_(Replay(original, launch_).run()),
+      open_result_(find_open_result(*original, outcome_)) {}
+
+Check Reference::check(std::shared_ptr<const ptx::Module> rewritten,
+                       const profile::CapturedLaunch& changed, Outcome* result) const {
+  if (outcome_.fault) {
+    return {Verdict::unverified,
+            "the original kernel faults when its launch is replayed: " + outcome_.fault->cause};
+  }
+  Replay replay(std::move(rewritten), changed);
+  replay.launch().timeout = kLeastPatience + kPatienceFactor * outcome_.elapsed;
+  Outcome outcome = replay.run();
+  const std::string difference = outcome.fault
+                                     ? "it faults: " + outcome.fault->cause
+                                     : Comparison(launch_, outcome_, outcome).first_difference();
+  const bool faulted = outcome.fault.has_value();
+  if (result != nullptr) *result = std::move(outcome);
+  if (open_result_.empty() || faulted) {
+    return {difference.empty() ? Verdict::verified : Verdict::mismatch, difference};
+  }
+  if (difference.empty()) return {Verdict::unverified, "the replay matched, but " + open_result_};
+  return {Verdict::inconclusive, fmt::format("{}, and {}", open_result_, difference)};
+}
+
+Check check_all(std::span<const Reference> references,
+                const std::shared_ptr<const ptx::Module>& rewritten) {
+  if (references.empty()) return {Verdict::unverified, "there was no launch to replay"};
+  Check worst{Verdict::verified};
+  for (const Reference& reference : references) {
+    Check check = reference.check(rewritten);
+    if (check.verdict > worst.verdict) worst = std::move(check);
+  }
+  return worst;
+}
+
+}  // namespace lanewise::optimize

@@ -1,0 +1,1 @@
+lanewise_test(optimize lanewise_optimize lanewise_random_kernels)
