@@ -202,6 +202,7 @@ struct Segment {
   std::uint32_t predicate = 0;
   LaneMask invert = 0;
   std::uint32_t tally = 0;
+  std::uint32_t run = 0;  // into CountLayout::runs
   std::uint32_t site = 0;
   std::vector<const Segment*> successors;
   std::vector<const Segment*> joins;  // where lanes that split here rejoin, outermost first
@@ -226,6 +227,7 @@ struct Code {
   std::unordered_map<std::uint64_t, std::uint32_t> routine_at;  // by function pointer
   std::deque<Segment> segments;
   std::vector<Op> ops;
+  std::vector<Op> traced_ops;  // `ops`, with the accesses that a tracer sees done lane by lane
   std::vector<Op> gang_ops;
   std::vector<Op> member_ops;  // chains that a gang's warps run one by one
   std::vector<Site> sites;

@@ -40,6 +40,30 @@ std::string shape_text(std::uint32_t x, std::uint32_t y, std::uint32_t z) {
   return fmt::format("{}x{}x{}", x, y, z);
 }
 
+bool reaches_other_blocks(const ptx::Module& module, const ptx::Function& function) {
+  using ptx::Modifier;
+  std::vector<bool> is_read(function.registers.size());
+  std::vector<ptx::RegisterId> fetched;
+  for (const ptx::BasicBlock& block : function.blocks) {
+    for (const ptx::Instruction& instruction : block.instructions) {
+      for (const ptx::RegisterId reg : registers_read(instruction)) is_read[reg] = true;
+      const bool may_be_global =
+          instruction.space == ptx::Space::global || instruction.space == ptx::Space::generic;
+      if (instruction.opcode == ptx::Opcode::atom && may_be_global)
+        std::ranges::copy(registers_written(instruction), std::back_inserter(fetched));
+      const bool polls = instruction.has(Modifier::volatile_) ||
+                         instruction.has(Modifier::relaxed) || instruction.has(Modifier::acquire);
+      if (instruction.opcode == ptx::Opcode::ld && may_be_global && polls) return true;
+      if (instruction.opcode != ptx::Opcode::call) continue;
+      const ptx::Operand& callee = instruction.operands[1];
+      if (callee.kind == ptx::Operand::Kind::function &&
+          module.functions[callee.id].name == "vprintf")
+        return true;
+    }
+  }
+  return std::ranges::any_of(fetched, [&](ptx::RegisterId reg) { return is_read[reg]; });
+}
+
 }  // namespace
 
 std::optional<std::string> check_shape(const Kernel& kernel, const Launch& launch) {
@@ -74,6 +98,13 @@ std::optional<std::string> check_shape(const Kernel& kernel, const Launch& launc
   return std::nullopt;
 }
 
+bool blocks_are_independent(const Kernel& kernel, const Launch& launch) {
+  return !launch.cooperative &&
+         std::ranges::none_of(kernel.code->routines, [&](const Routine& each) {
+           return reaches_other_blocks(*kernel.module, kernel.module->functions[each.function]);
+         });
+}
+
 LaunchResult run(const Kernel& kernel, const Launch& launch) {
   if (const std::optional<std::string> refusal = check_shape(kernel, launch)) {
     throw InputError(
@@ -87,7 +118,7 @@ LaunchResult run(const Kernel& kernel, const Launch& launch) {
 
   static const unsigned kCores = tbb::info::default_concurrency();
   const unsigned threads = launch.threads == 0 ? kCores : std::min(launch.threads, kMaxThreads);
-  const unsigned workers = std::min<std::uint64_t>(threads, launch.grid.count());
+  const unsigned workers = std::min<std::uint64_t>(threads, blocks_to_run(launch));
   const DefaultFloatingPoint floating_point;  // the grid computes the launch's uniforms
   Grid grid(kernel, launch, workers);
   if (workers == 1) {

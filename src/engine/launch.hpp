@@ -18,6 +18,7 @@
 namespace lanewise::engine {
 
 class Observer;
+class Tracer;
 
 struct Dim3 {
   std::uint32_t x = 1;
@@ -54,7 +55,11 @@ struct Launch {
   std::chrono::duration<double> timeout{};  // 0 is none
   Counters* counters = nullptr;             // added to, after a fault too
   Observer* observer = nullptr;             // needs DecodeOptions::observable
-  bool allow_stray_loads = false;           // an out-of-bounds load gives zeros and a warning
+  Tracer* tracer = nullptr;
+  // If there are any, only these blocks run: ascending, and numbered with x varying fastest. The
+  // kernel's output is then incomplete. See blocks_are_independent.
+  std::span<const std::uint64_t> only_blocks;
+  bool allow_stray_loads = false;  // an out-of-bounds load gives zeros and a warning
   // Both are called by one thread at a time. Without `print`, printf goes to standard output.
   std::function<void(const Progress&)> progress;  // a few times a second, in a long launch
   std::function<void(std::string_view)> print;
@@ -93,6 +98,10 @@ struct LaunchResult {
 
 // Why CUDA would refuse a launch of this shape on any GPU, if it would.
 std::optional<std::string> check_shape(const Kernel& kernel, const Launch& launch);
+
+// Whether a block does the same work whichever others run: it does not wait for them, use what an
+// atomic in global memory returns, or print.
+bool blocks_are_independent(const Kernel& kernel, const Launch& launch);
 
 // Throws InputError for a launch that check_shape refuses.
 LaunchResult run(const Kernel& kernel, const Launch& launch);

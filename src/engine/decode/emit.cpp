@@ -44,6 +44,7 @@ const Segment* Emitter::add(const MicroFunction& function, const FramePlan& plan
       code_.segments[entry + join].is_join = true;
     }
     segment.tally = code_.layout.size;
+    segment.run = code_.layout.runs.size();
     code_.layout.runs.push_back(from.run);
     code_.layout.runs.back().tally = segment.tally;
     code_.layout.size += CountLayout::kExits + 2 * from.run.exits.size();
@@ -52,6 +53,8 @@ const Segment* Emitter::add(const MicroFunction& function, const FramePlan& plan
 }
 
 void Emitter::finish() {
+  code_.traced_ops = code_.ops;
+  for (const auto& [op, handler] : traced_handlers_) code_.traced_ops[op].handler = handler;
   for (SegmentId id = 0; id < code_.segments.size(); ++id) {
     if (starts_[id].ops != ptx::kNone) code_.segments[id].ops = &code_.ops[starts_[id].ops];
     if (starts_[id].gang_ops != ptx::kNone)
@@ -147,6 +150,8 @@ Op Emitter::access_op(const Micro& micro, Op op, GangForm& form) {
       form.probe == ptx::kNone ? 0 : code_.ops[form.probe].sources[kPatternSource];
   op.sources[kBaseSource] = site.sources[Access::kBase].offset;
   op.sources[kOffsetSource] = site.access.offset;
+  if (site.access.space < AccessSpace::shared)
+    traced_handlers_.emplace_back(code_.ops.size(), is_store ? store_by_lane : load_by_lane);
   return op;
 }
 

@@ -9,6 +9,7 @@
 
 #include "engine/run/faults.hpp"
 #include "engine/run/grid.hpp"
+#include "engine/tracer.hpp"
 #include "support/align.hpp"
 
 namespace lanewise::engine {
@@ -147,6 +148,7 @@ class Request {
   }
 
   void count(const Access& access) const {
+    if (context_.tracer != nullptr && context_.tracer->wants_accesses) trace();
     if (access.tally == ptx::kNone) return;
     const auto count_request = [&](CountedSpace space, unsigned passes, unsigned ideal) {
       context_.count(access, space, {1, passes, std::min(passes, ideal)});
@@ -183,6 +185,25 @@ class Request {
  private:
   static bool holds(const Region& region, std::uint64_t address, unsigned bytes) {
     return address - region.begin < region.size && bytes <= region.end() - address;
+  }
+
+  [[gnu::noinline]] void trace() const {
+    using Kind = TracedAccess::Kind;
+    const auto report = [&](Kind kind, LaneMask lanes) {
+      PerLane<std::uint64_t> addresses;
+      unsigned count = 0;
+      for (const unsigned lane : LanesOf{lanes}) addresses[count++] = addresses_[lane];
+      if (count == 0) return;
+      context_.tracer->on_access({place_.function, place_.block, place_.instruction, kind,
+                                  context_.warp->index, bytes_,
+                                  std::span(addresses.data(), count)});
+    };
+    if (verb_ == Verb::atomic) report(Kind::shared_atomic, shared_);
+    report(space_ == AccessSpace::constant ? Kind::constant
+           : verb_ == Verb::load           ? Kind::load
+           : verb_ == Verb::store          ? Kind::store
+                                           : Kind::atomic,
+           global_);
   }
 
   std::string what() const {

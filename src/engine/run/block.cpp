@@ -33,6 +33,7 @@ void Block::start(std::uint64_t index) {
   const Launch& launch = context_.grid->launch();
   const Dim3 at = coordinates(index, launch.grid);
   index_ = index;
+  if (launch.tracer != nullptr) tracer_ = launch.tracer->trace_block(index);
   uniforms_[kBlockIndex] = at.x;
   uniforms_[kBlockIndex + 1] = at.y;
   uniforms_[kBlockIndex + 2] = at.z;
@@ -47,6 +48,7 @@ void Block::start(std::uint64_t index) {
 
 void Block::select() {
   context_.block = index_;
+  context_.tracer = tracer_.get();
   context_.uniforms = uniforms_.data();
   context_.shared = reinterpret_cast<std::byte*>(shared_.data());
 }
@@ -64,7 +66,8 @@ Block::Status Block::run() {
     };
     for (WarpSet left = runnable_; left != 0;) {
       const unsigned first = first_lane(left);
-      Gang gang(context_, std::span(warps_).subspan(first, std::countr_one(left >> first)));
+      const unsigned in_a_row = tracer_ ? 1 : std::countr_one(left >> first);
+      Gang gang(context_, std::span(warps_).subspan(first, in_a_row));
       const WarpSet members = first_lanes(std::max(gang.size(), 1U)) << first;
       left &= ~members;
       if (const std::optional<Warp::Status> status = gang.size() > 1 ? gang.run() : std::nullopt) {
@@ -73,7 +76,10 @@ Block::Status Block::run() {
       }
       for (const unsigned warp : LanesOf{members}) note(warps_[warp].run(), lane_bit(warp));
     }
-    if (live_ == 0) return Status::finished;
+    if (live_ == 0) {
+      if (tracer_) tracer_->finish();
+      return Status::finished;
+    }
     if (runnable_ == 0) report_deadlock();
     if (paused || spun) return paused ? Status::running : Status::spinning;
   }
@@ -118,6 +124,7 @@ void Block::release_if_complete(unsigned id) {
   for (const unsigned warp : LanesOf{barrier.waiting})
     warps_[warp].leave_barrier(barrier.threads, barrier.votes);
   runnable_ |= barrier.waiting;
+  if (tracer_) tracer_->on_barrier();
   barrier = {};
   barriers_in_use_ &= ~(1U << id);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/run/warp.hpp"
+#include "engine/tracer.hpp"
 
 namespace lanewise::engine {
 
@@ -54,6 +55,7 @@ class Block {
   std::vector<CacheLine> shared_;
   std::array<Barrier, kBarriers> barriers_{};
   std::uint32_t barriers_in_use_ = 0;  // a bit for each
+  std::unique_ptr<BlockTracer> tracer_;
   std::uint64_t index_ = 0;
   WarpSet live_ = 0;
   WarpSet runnable_ = 0;

@@ -14,6 +14,7 @@
 
 namespace lanewise::engine {
 
+class BlockTracer;
 class Grid;
 
 inline constexpr unsigned kSectorBytes = 32;
@@ -140,8 +141,9 @@ struct Context {
   std::array<WarpState*, kMaxGang> gang{};
 
   Grid* grid = nullptr;
-  std::uint64_t block = 0;    // x varies fastest
-  std::uint64_t changes = 0;  // atomics that changed memory
+  BlockTracer* tracer = nullptr;  // of the block that runs
+  std::uint64_t block = 0;        // x varies fastest
+  std::uint64_t changes = 0;      // atomics that changed memory
   std::array<Region, 8> recent_regions{};
   unsigned oldest_region = 0;
 

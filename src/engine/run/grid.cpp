@@ -41,7 +41,7 @@ std::uint32_t lane_id(LaneId id, unsigned warp, unsigned lane, const Dim3& threa
 Grid::Grid(const Kernel& kernel, const Launch& launch, unsigned threads)
     : kernel_(kernel),
       launch_(launch),
-      blocks_(launch.grid.count()),
+      blocks_(blocks_to_run(launch)),
       batch_blocks_(std::clamp(blocks_ / (threads * kBatchesPerThread), std::uint64_t{1},
                                kMostBatchThreads / align_up(launch.block.count(), kWarpSize))),
       parameters_(kernel.parameter_bytes / sizeof(CacheLine) + 1),

@@ -39,9 +39,13 @@ std::uint64_t mix(std::uint64_t hash, const Range& range) {
   return hash * 0x9E3779B97F4A7C15 + std::hash<std::string_view>{}(bytes);
 }
 
+inline std::uint64_t blocks_to_run(const Launch& launch) {
+  return launch.only_blocks.empty() ? launch.grid.count() : launch.only_blocks.size();
+}
+
 class Grid {
  public:
-  // Blocks `next` to `end`.
+  // The `next` to the `end`th of the blocks to run.
   struct Batch {
     std::uint64_t next = 0;
     std::uint64_t end = 0;
@@ -61,6 +65,9 @@ class Grid {
   // Blocks are handed out in order, so a block that waits for an earlier one waits for one that a
   // host thread has. The batch is empty if there are no more.
   Batch claim(bool just_one);
+  std::uint64_t block_at(std::uint64_t position) const {
+    return launch_.only_blocks.empty() ? position : launch_.only_blocks[position];
+  }
   bool has_unclaimed_blocks() const {
     return next_block_.load(std::memory_order_relaxed) < blocks_;
   }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/run/grid.hpp"
+#include "engine/tracer.hpp"
 #include "support/align.hpp"
 
 namespace lanewise::engine {
@@ -34,6 +35,14 @@ void for_each_value(Registers registers, Slot source, LaneMask lanes, Visit visi
     visit(value, group);
     lanes &= ~group;
   }
+}
+
+// Tells the tracer of a segment, and returns the operations to run for it.
+const Op* trace(Context& context, const Segment& segment, LaneMask lanes) {
+  const Code& code = *context.code;
+  context.tracer->on_run(context.warp->index, lanes, segment.run, code.layout.runs[segment.run]);
+  if (segment.ops == nullptr || !context.tracer->wants_accesses) return segment.ops;
+  return &code.traced_ops[segment.ops - code.ops.data()];
 }
 
 }  // namespace
@@ -84,8 +93,11 @@ Warp::Status Warp::run() {
   return Status::finished;
 }
 
+void Warp::follow() { context_.tracer == nullptr ? follow_path<false>() : follow_path<true>(); }
+
 // Runs the path until it ends, waits or uses up the budget. This loop is the engine's hottest.
-void Warp::follow() {
+template <bool kTraced>
+void Warp::follow_path() {
   Context& context = context_;
   Path& path = path_;
   for (;;) {
@@ -111,8 +123,8 @@ void Warp::follow() {
         path.segment = at;
         return ready_.push_back(path);
       }
-      if (segment.ops != nullptr)
-        segment.ops->handler(segment.ops, frame, lanes, context.uniforms, &context);
+      const Op* const ops = kTraced ? trace(context, segment, lanes) : segment.ops;
+      if (ops != nullptr) ops->handler(ops, frame, lanes, context.uniforms, &context);
       if (segment.exit == Exit::branch) {
         const LaneMask taken = lanes_taking(segment, frame) & lanes;
         if (taken == lanes) {

@@ -89,6 +89,8 @@ class Warp {
   // warp.cpp
   Status run_paths();
   void follow();
+  template <bool kTraced>
+  void follow_path();
   bool pass_exit(Path& path, const Segment& segment);
   void split(Path& path, const Segment& segment, LaneMask taken);
   void branch_indirectly(Path& path, const Segment& segment);

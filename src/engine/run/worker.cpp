@@ -61,12 +61,13 @@ class Worker {
       batch_ = grid_.claim(!resident_.empty());
       is_tick_due_ = true;
     }
-    if (batch_.next == batch_.end || batch_.next >= grid_.failed_block()) return false;
+    if (batch_.next == batch_.end || grid_.block_at(batch_.next) >= grid_.failed_block())
+      return false;
     if (idle_.empty())
       idle_.push_back(blocks_.emplace_back(std::make_unique<Block>(context_, activations_)).get());
     resident_.push_back(idle_.back());
     idle_.pop_back();
-    resident_.back()->start(batch_.next++);
+    resident_.back()->start(grid_.block_at(batch_.next++));
     return true;
   }
 
