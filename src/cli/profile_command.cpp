@@ -29,7 +29,9 @@ bool save(const std::filesystem::path& path, auto write) {
 
 int run(const Options& options) {
   const std::filesystem::path& json = options.shown.json;
-  const profile::Profile profile = run_target(options.target, true, {options.output, json});
+  TargetOptions target = options.target;
+  target.settings.tracing = !options.output.empty();  // a saved profile may be priced later
+  const profile::Profile profile = run_target(target, true, {options.output, json});
   const bool saved = save(options.output, [&] { write_profile(options.output, profile); });
   const findings::Assessment assessment = findings::assess(profile);
   const bool saved_json = save(

@@ -8,6 +8,8 @@
 namespace lanewise::profile {
 namespace {
 
+constexpr std::size_t kMostSamples = 64;  // of a kernel, however many processes ran it
+
 void add(engine::BlockCounts& sum, const engine::BlockCounts& more) {
   sum.warps += more.warps;
   sum.lanes += more.lanes;
@@ -40,7 +42,7 @@ class Collector {
  public:
   explicit Collector(const Spool& spool) : spool_(spool) {}
 
-  void add_record(const RecordedKernel& record) {
+  void add_record(const RecordedKernel& record, std::uint64_t number) {
     const std::size_t module = module_index(record.module_key);
     const auto [entry, is_new] =
         kernel_indices_.try_emplace({module, record.name}, profile_.kernels.size());
@@ -53,6 +55,11 @@ class Collector {
     kernel.totals.faulted_launches += record.totals.faulted_launches;
     kernel.totals.host_seconds += record.totals.host_seconds;
     for (const LaunchShape& shape : record.shapes) shapes_[entry->second].add(shape);
+    for (std::uint64_t i = 0;
+         kernel.samples.size() < kMostSamples && exists(spool_.sample_path(number, i)); ++i) {
+      kernel.samples.push_back(launch_sample_from(
+          Json::parse(read_file(spool_.sample_path(number, i))), profile_.module_of(kernel)));
+    }
 
     for (auto& counts : engine::expand(profile_.module_of(kernel), record.layout, record.tallies)) {
       const auto known =
@@ -97,7 +104,7 @@ Profile collect(const Spool& spool) {
   const std::uint64_t records = spool.state().records;
   for (std::uint64_t number = 0; number < records; ++number) {
     if (const auto record = read_kernel_record(spool.record_path(number))) {
-      collector.add_record(*record);
+      collector.add_record(*record, number);
     }
   }
   Profile profile = std::move(collector).finish();

@@ -9,6 +9,7 @@
 
 #include "engine/counters.hpp"
 #include "profile/kernel_record.hpp"
+#include "profile/launch_sample.hpp"
 #include "profile/message.hpp"
 #include "profile/module_text.hpp"
 #include "profile/shapes.hpp"
@@ -46,6 +47,7 @@ struct KernelProfile {
   LaunchTotals totals;
   std::vector<LaunchShape> shapes;
   std::vector<engine::FunctionCounts> functions;  // those that ran, the kernel first
+  std::vector<LaunchSample> samples;              // of a few of the launches, if they were traced
 };
 
 struct SourceFile {

@@ -23,16 +23,6 @@ engine::Dim3 extent_from(const Json& json) {
   return {index_from(json.at(0)), index_from(json.at(1)), index_from(json.at(2))};
 }
 
-LaunchShape shape_from(const Json& json) {
-  return {extent_from(json.at("grid")),
-          extent_from(json.at("block")),
-          index_from(json.at("dynamic_shared_bytes")),
-          json.at("pooled").boolean(),
-          json.at("launches").count(),
-          json.at("blocks").count(),
-          json.at("threads").count()};
-}
-
 Severity severity_from(const Json& json) {
   const auto* found = std::ranges::find(kSeverityNames, json.string());
   if (found == kSeverityNames.end()) throw JsonError("a message has an unknown severity");
@@ -138,6 +128,7 @@ Json kernel_to_json(const KernelProfile& kernel, const ptx::Module& module) {
   for (const FunctionCounts& counts : kernel.functions) {
     json["functions"].push_back(function_to_json(counts, module));
   }
+  for (const LaunchSample& sample : kernel.samples) json["samples"].push_back(to_json(sample));
   return json;
 }
 
@@ -149,6 +140,10 @@ KernelProfile kernel_from(const Json& json, const Profile& profile) {
   for (const Json& shape : json.at("shapes").elements()) kernel.shapes.push_back(shape_from(shape));
   for (const Json& function : json.at("functions").elements()) {
     kernel.functions.push_back(function_from(function, profile.module_of(kernel)));
+  }
+  if (const Json* samples = json.find("samples")) {
+    for (const Json& sample : samples->elements())
+      kernel.samples.push_back(launch_sample_from(sample, profile.module_of(kernel)));
   }
   return kernel;
 }
@@ -170,6 +165,16 @@ SourceFile source_from(const Json& json) {
 }
 
 }  // namespace
+
+LaunchShape shape_from(const Json& json) {
+  return {extent_from(json.at("grid")),
+          extent_from(json.at("block")),
+          index_from(json.at("dynamic_shared_bytes")),
+          json.at("pooled").boolean(),
+          json.at("launches").count(),
+          json.at("blocks").count(),
+          json.at("threads").count()};
+}
 
 Json to_json(const std::vector<LaunchShape>& shapes) {
   Json list = Json::array();

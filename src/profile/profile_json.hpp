@@ -13,5 +13,6 @@ Json to_json(const std::vector<LaunchShape>& shapes);
 
 // Throws JsonError for what is missing or does not fit the PTX, and InputError for faulty PTX.
 Profile profile_from(const Json& json);
+LaunchShape shape_from(const Json& json);
 
 }  // namespace lanewise::profile

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <bit>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -31,6 +32,16 @@ struct KernelState {
   std::atomic<std::uint64_t> chosen_launches = 0;
   engine::Counters counters;
   std::optional<KernelRecord> record;
+  std::uint64_t record_number = 0;
+  std::uint64_t launches = 0;
+  std::uint64_t samples = 0;
+  std::uint64_t most_traced_threads = 0;
+
+  // Launches 1, 4, 16 and so on are traced, and any that is far larger than those before it.
+  bool is_due_for_tracing(std::uint64_t threads) const {
+    return (std::has_single_bit(launches) && std::countr_zero(launches) % 2 == 0) ||
+           threads / 4 >= most_traced_threads;
+  }
 };
 
 struct ModuleState {
@@ -70,7 +81,7 @@ class Session::State {
     return program;
   }
 
-  engine::LaunchResult launch(const engine::Kernel& kernel, engine::Launch& launch) {
+  engine::LaunchResult launch(const engine::Kernel& kernel, engine::Launch& launch, Output output) {
     SharedState& shared = spool.state();
     if (shared.killed) end_process();
     const auto [module, state] = state_of(kernel);
@@ -78,6 +89,9 @@ class Session::State {
     if (engine::check_shape(kernel, launch)) return engine::run(kernel, launch);
     const std::uint64_t number = ++shared.launches;
     const bool chosen = state->matches && is_chosen(shared.matching_launches++);
+    if (settings.kill && shared.chosen_finished + 1 == settings.launch_count)
+      output = Output::unread;
+    if (!settings.sampling) output = Output::needed;
 
     launch.threads = settings.threads;
     launch.timeout = std::chrono::duration<double>(settings.timeout_seconds);
@@ -85,7 +99,7 @@ class Session::State {
     if (chosen) capture_launch(*module, kernel, launch, number, state->chosen_launches++);
     if (progress_.enabled()) show_progress(kernel, number, launch);
     engine::LaunchResult result = chosen && counting()
-                                      ? run_counted(kernel, launch, module->key, *state)
+                                      ? run_counted(kernel, launch, output, module->key, *state)
                                       : engine::run(kernel, launch);
     progress_.finished(number);
 
@@ -151,23 +165,36 @@ class Session::State {
   }
 
   engine::LaunchResult run_counted(const engine::Kernel& kernel, engine::Launch& launch,
-                                   const std::string& module_key, KernelState& state) {
+                                   Output output, const std::string& module_key,
+                                   KernelState& state) {
     const std::scoped_lock lock(state.mutex);
     if (const pid_t process = getpid(); state.process != process) {  // a fork starts afresh
       state.process = process;
       state.counters = {};
       state.record.reset();
+      state.launches = state.samples = state.most_traced_threads = 0;
     }
     launch.counters = &state.counters;
     const Clock::time_point start = Clock::now();
-    engine::LaunchResult result = engine::run(kernel, launch);
+    const LaunchShape shape = shape_of(launch);
+    ++state.launches;
+    const bool traces =
+        settings.tracing && (output == Output::unread || state.is_due_for_tracing(shape.threads));
+    auto [result, sample] =
+        traces ? run_traced(kernel, launch, output) : TracedLaunch{engine::run(kernel, launch)};
     const std::chrono::duration<double> elapsed = Clock::now() - start;
     if (state.counters.tallies().empty()) return result;  // it faulted before it began
     if (!state.record) {
-      state.record.emplace(spool.record_path(spool.state().records++), kernel.definition().name,
+      state.record_number = spool.state().records++;
+      state.record.emplace(spool.record_path(state.record_number), kernel.definition().name,
                            module_key, state.counters.layout());
     }
-    state.record->add_launch(shape_of(launch), result.fault.has_value(), elapsed.count(),
+    if (sample) {
+      state.most_traced_threads = std::max(state.most_traced_threads, shape.threads);
+      write_file_atomically(spool.sample_path(state.record_number, state.samples++),
+                            to_json(*sample).dump(false));
+    }
+    state.record->add_launch(shape, result.fault.has_value(), elapsed.count(),
                              state.counters.tallies());
     return result;
   }
@@ -225,8 +252,9 @@ std::shared_ptr<engine::Program> Session::load(std::vector<PtxText> texts,
   return state_->load(std::move(texts), memory);
 }
 
-engine::LaunchResult Session::launch(const engine::Kernel& kernel, engine::Launch launch) {
-  return state_->launch(kernel, launch);
+engine::LaunchResult Session::launch(const engine::Kernel& kernel, engine::Launch launch,
+                                     Output output) {
+  return state_->launch(kernel, launch, output);
 }
 
 void Session::record_error(const InputError& error) {

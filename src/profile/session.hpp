@@ -10,6 +10,7 @@
 #include "engine/launch.hpp"
 #include "engine/memory.hpp"
 #include "engine/program.hpp"
+#include "profile/measure.hpp"
 #include "profile/module_text.hpp"
 #include "profile/settings.hpp"
 #include "support/error.hpp"
@@ -34,7 +35,8 @@ class Session {
   // Runs a kernel of a program that `load` gave. The session sets the launch's threads, timeout,
   // counters and progress, and prints and records a fault and any warnings. Throws InputError, not
   // yet recorded, as engine::run does. Under --kill the last counted launch ends the process.
-  engine::LaunchResult launch(const engine::Kernel& kernel, engine::Launch launch);
+  engine::LaunchResult launch(const engine::Kernel& kernel, engine::Launch launch,
+                              Output output = Output::needed);
 
   // Each prints its message on standard error, once however often it comes. An error makes
   // `lanewise` exit with 2 and a failure with 1, whatever the target's own status.

@@ -23,6 +23,8 @@ constexpr const char* kLaunchCount = "LANEWISE_LAUNCH_COUNT";
 constexpr const char* kKill = "LANEWISE_KILL";
 constexpr const char* kCapture = "LANEWISE_CAPTURE";
 constexpr const char* kCaptures = "LANEWISE_CAPTURES_PER_KERNEL";
+constexpr const char* kTracing = "LANEWISE_TRACING";
+constexpr const char* kSampling = "LANEWISE_SAMPLING";
 constexpr const char* kSpool = "LANEWISE_SPOOL";
 
 std::string_view text_of(const char* variable) {
@@ -61,6 +63,8 @@ Settings settings_from_environment() {
   settings.kill = !text_of(kKill).empty();
   settings.capture = text_of(kCapture);
   settings.captures_per_kernel = number_of<unsigned>(kCaptures).value_or(1);
+  settings.tracing = !text_of(kTracing).empty();
+  settings.sampling = !text_of(kSampling).empty();
   settings.spool = text_of(kSpool);
   return settings;
 }
@@ -81,6 +85,8 @@ std::map<std::string, std::string> to_environment(const Settings& settings) {
           {kKill, settings.kill ? "1" : ""},
           {kCapture, settings.capture.string()},
           {kCaptures, std::to_string(settings.captures_per_kernel)},
+          {kTracing, settings.tracing ? "1" : ""},
+          {kSampling, settings.sampling ? "1" : ""},
           {kSpool, settings.spool.string()}};
 }
 

@@ -24,7 +24,9 @@ struct Settings {
   std::string kernel_pattern;  // searched for in the symbol and in its demangled form
   std::uint64_t launch_skip = 0;
   std::optional<std::uint64_t> launch_count;
-  bool kill = false;  // end the target after the last of those launches
+  bool kill = false;      // end the target after the last of those launches
+  bool tracing = false;   // a few of them get a LaunchSample, for predictions
+  bool sampling = false;  // one whose output nothing reads may run only some of its blocks
 
   // Where some of the counted launches are left with their memory: see capture_folder.hpp.
   std::filesystem::path capture;

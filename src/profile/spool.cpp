@@ -28,6 +28,10 @@ fs::path Spool::record_path(std::uint64_t number) const {
   return directory_ / fmt::format("kernel-{}", number);
 }
 
+std::filesystem::path Spool::sample_path(std::uint64_t record, std::uint64_t number) const {
+  return directory_ / ("sample-" + std::to_string(record) + "-" + std::to_string(number));
+}
+
 void Spool::tell(const Message& message) {
   const auto severity = static_cast<unsigned>(message.severity);
   const unsigned seen = state().severities.fetch_or(1U << severity);

@@ -289,6 +289,11 @@ void add_paths(const LaunchFile& file, fs::path ValueSpec::* member, std::vector
   for_each_value(file.symbols, add);
 }
 
+bool is_read(const ValueSpec& spec) {
+  return !spec.save.empty() || !spec.expected_file.empty() || !spec.expected_data.empty() ||
+         std::ranges::any_of(spec.fields, is_read);
+}
+
 }  // namespace
 
 LaunchFile read_launch_file(const fs::path& path) {
@@ -342,6 +347,10 @@ std::vector<fs::path> outputs_of(const LaunchFile& file) {
   std::vector<fs::path> paths;
   add_paths(file, &ValueSpec::save, paths);
   return paths;
+}
+
+bool reads_results(const LaunchFile& file) {
+  return std::ranges::any_of(file.arguments, is_read) || std::ranges::any_of(file.symbols, is_read);
 }
 
 }  // namespace lanewise::target

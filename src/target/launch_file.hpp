@@ -75,4 +75,7 @@ LaunchFile read_launch_file(const std::filesystem::path& path);
 std::vector<std::filesystem::path> inputs_of(const LaunchFile& file);
 std::vector<std::filesystem::path> outputs_of(const LaunchFile& file);
 
+// Whether anything is saved or checked after the launch.
+bool reads_results(const LaunchFile& file);
+
 }  // namespace lanewise::target

@@ -211,7 +211,8 @@ void run_launch(const LaunchFile& file, const Configuration& configuration,
   for (const ValueSpec& symbol : file.symbols)
     data.fill_variable(symbol, find_variable(symbol, *program));
   launch.parameters = parameters;
-  if (session.launch(kernel, launch).fault) return;
+  const auto output = reads_results(file) ? profile::Output::needed : profile::Output::unread;
+  if (session.launch(kernel, launch, output).fault) return;
   data.save_outputs();
   for (const std::string& failure : data.check_outputs()) session.record_failure(failure);
 }

@@ -1,0 +1,45 @@
+// Chooses the thread blocks of a launch to follow, and makes a LaunchSample of them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "engine/launch.hpp"
+#include "profile/block_trace.hpp"
+
+namespace lanewise::profile {
+
+// `count` distinct blocks of a grid, or all that it has. Every prefix is spread evenly over the
+// grid, and does not keep step with its rows.
+std::vector<std::uint64_t> spread_blocks(std::uint64_t blocks, std::uint64_t count);
+
+class LaunchTracer final : public engine::Tracer {
+ public:
+  LaunchTracer(const engine::Kernel& kernel, const engine::Launch& launch);
+
+  std::unique_ptr<engine::BlockTracer> trace_block(std::uint64_t block) override;
+
+  // The blocks that show where the chosen ones' data comes from, and so should run with them.
+  std::vector<std::uint64_t> neighbours() const;
+
+  // Of the blocks that have run.
+  LaunchSample sample() const;
+
+ private:
+  struct Followed {
+    TraceDepth depth = TraceDepth::work;
+    bool is_spread = false;  // and not only a neighbour
+    BlockTrace trace;
+  };
+
+  void add_work(LaunchSample& sample) const;
+  void add_memory(LaunchSample& sample) const;
+  std::vector<std::uint64_t> earlier_neighbours(std::uint64_t block) const;
+
+  const engine::Kernel& kernel_;
+  LaunchShape shape_;
+  std::map<std::uint64_t, Followed> blocks_;
+};
+
+}  // namespace lanewise::profile
