@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "model/rates.hpp"
+
 namespace lanewise::model {
 
 inline constexpr std::string_view kDefaultDevice = "a100";
@@ -44,6 +46,8 @@ struct Device {
   std::uint32_t shared_bytes_per_block_opt_in = 0;    // cudaFuncAttributeMaxDynamicSharedMemorySize
   std::uint32_t reserved_shared_bytes_per_block = 0;  // the driver's
   std::uint32_t shared_allocation_unit = 0;
+
+  Rates rates;
 
   std::uint32_t major() const { return architecture / 10; }
   std::uint32_t minor() const { return architecture % 10; }

@@ -53,10 +53,59 @@ constexpr auto kFigures = std::to_array<Figure>({
     {"allocation", "shared_bytes", &Device::shared_allocation_unit},
 });
 
+// A figure of Rates, which need not be whole.
+struct Rate {
+  std::string_view table;
+  std::string_view key;
+  double Rates::* member;
+  double most = kMaxFigure;
+};
+
+constexpr auto kRates = std::to_array<Rate>({
+    {"throughput", "fp32", &Rates::fp32},
+    {"throughput", "integer", &Rates::integer},
+    {"throughput", "integer_multiply", &Rates::integer_multiply},
+    {"throughput", "fp16_pairs", &Rates::fp16_pairs},
+    {"throughput", "fp64", &Rates::fp64},
+    {"throughput", "special", &Rates::special},
+    {"throughput", "load_store", &Rates::load_store},
+    {"throughput", "texture", &Rates::texture},
+    {"throughput", "tensor_f16", &Rates::tensor_f16},
+    {"throughput", "tensor_f32", &Rates::tensor_f32},
+    {"caches", "l1_kib", &Rates::l1_kib},
+    {"caches", "l1_bytes_per_cycle", &Rates::l1_bytes_per_cycle},
+    {"caches", "l2_bytes_per_sm_cycle", &Rates::l2_bytes_per_sm_cycle},
+    {"caches", "l2_bytes_per_cycle", &Rates::l2_bytes_per_cycle},
+    {"caches", "l2_usable", &Rates::l2_usable, 1},
+    {"caches", "dram_efficiency", &Rates::dram_efficiency, 1},
+    {"caches", "instruction_cache_kib", &Rates::instruction_cache_kib},
+    {"latency", "shared_cycles", &Rates::shared_cycles},
+    {"latency", "l1_cycles", &Rates::l1_cycles},
+    {"latency", "l2_cycles", &Rates::l2_cycles},
+    {"latency", "dram_cycles", &Rates::dram_cycles},
+    {"latency", "launch_us", &Rates::launch_us},
+    {"fit", "overlap", &Rates::overlap, 16},
+    {"fit", "block_cycles", &Rates::block_cycles},
+    {"clock", "ratio", &Rates::clock_ratio, 1.5},
+    {"power", "limit_w", &Rates::power_limit_w},
+    {"power", "idle_w", &Rates::idle_w},
+    {"energy", "clock_pj", &Rates::clock_pj},
+    {"energy", "issue_pj", &Rates::issue_pj},
+    {"energy", "lane_pj", &Rates::lane_pj},
+    {"energy", "l1_pj", &Rates::l1_pj},
+    {"energy", "l2_pj", &Rates::l2_pj},
+    {"energy", "dram_pj", &Rates::dram_pj},
+    {"energy", "knee_ratio", &Rates::knee_ratio, 0.99},
+    {"energy", "voltage_ratio", &Rates::voltage_ratio, 1},
+});
+
 std::string keys_of(std::string_view table) {
   std::string keys;
   for (const Figure& figure : kFigures) {
     if (figure.table == table) keys += fmt::format("{}, ", figure.key);
+  }
+  for (const Rate& rate : kRates) {
+    if (rate.table == table) keys += fmt::format("{}, ", rate.key);
   }
   return keys;
 }
@@ -68,14 +117,18 @@ class DeviceReader {
   Device read(const toml::table& root, const BaseLookup& base) {
     check_schema(root);
     if (const toml::node* name = root.get("base")) device_ = base(text(*name, "base"), at(*name));
+    device_.rates.validation.clear();  // what was measured on the base says nothing of this
     for (const auto& [key, node] : root) {
       if (const toml::table* table = node.as_table()) {
         read_table(key.str(), *table);
       } else if (key == "product") {
         device_.product = text(node, "product");
+      } else if (key == "validation") {
+        device_.rates.validation = text(node, "validation");
       } else if (key != "schema" && key != "base") {
-        throw InputError(at(node), fmt::format("unknown key '{}'", key.str()),
-                         "before the first table there are only schema, base and product");
+        throw InputError(
+            at(node), fmt::format("unknown key '{}'", key.str()),
+            "before the first table there are only schema, base, product and validation");
       }
     }
     return device_;
@@ -107,17 +160,30 @@ class DeviceReader {
     const std::string known_keys = keys_of(name);
     for (const auto& [key, node] : table) {
       const auto* figure = std::ranges::find(kFigures, key.str(), &Figure::key);
-      if (figure != kFigures.end() && figure->table == name) {
+      const auto* rate = std::ranges::find(kRates, key.str(), &Rate::key);
+      if (rate != kRates.end() && rate->table == name) {
+        assign_rate(node, *rate);
+      } else if (figure != kFigures.end() && figure->table == name) {
         std::visit([&, &value = node](auto member) { assign(device_.*member, value, *figure); },
                    figure->member);
-      } else if (figure != kFigures.end()) {
-        throw InputError(at(node), fmt::format("'{}' does not belong in [{}]", key.str(), name),
-                         fmt::format("move it to [{}]", figure->table));
+      } else if (figure != kFigures.end() || rate != kRates.end()) {
+        throw InputError(
+            at(node), fmt::format("'{}' does not belong in [{}]", key.str(), name),
+            fmt::format("move it to [{}]", rate != kRates.end() ? rate->table : figure->table));
       } else if (!known_keys.empty() && key != "source") {
         throw InputError(at(node), fmt::format("unknown key '{}' in [{}]", key.str(), name),
                          fmt::format("the keys there are {}and source", known_keys));
       }
     }
+  }
+
+  void assign_rate(const toml::node& node, const Rate& rate) {
+    const double value = node.is_number() ? node.value_or(0.0) : 0;
+    if (!(value > 0 && value <= rate.most)) {
+      throw InputError(at(node), fmt::format("'{}' must be a number above 0, and at most {}",
+                                             rate.key, rate.most));
+    }
+    device_.rates.*rate.member = value;
   }
 
   template <typename Number>
@@ -179,6 +245,23 @@ void check_device(const Device& device, const std::string& file) {
           "shared_bytes_per_block is above shared_bytes_per_block_opt_in");
   require(device.shared_bytes_per_block_opt_in <= device.shared_bytes_per_sm,
           "shared_bytes_per_block_opt_in is above shared_bytes_per_sm");
+}
+
+void check_rates(const Device& device) {
+  for (const Rate& rate : kRates) {
+    if (device.rates.*rate.member > 0) continue;
+    throw InputError({},
+                     fmt::format("a prediction for {} needs '{}' in [{}] of its device file",
+                                 device.name, rate.key, rate.table),
+                     "add it, or take it from a known GPU with `base = \"a100\"`");
+  }
+  const Rates& rates = device.rates;
+  if (rates.l1_cycles >= rates.l2_cycles || rates.l2_cycles >= rates.dram_cycles) {
+    throw InputError(
+        {},
+        fmt::format("the figures of {} disagree: l1_cycles, l2_cycles and dram_cycles must rise",
+                    device.name));
+  }
 }
 
 }  // namespace lanewise::model

@@ -19,4 +19,7 @@ Device parse_device_file(std::string_view text, const std::string& file, const B
 // An InputError at `file` if a figure is missing, or the figures contradict one another.
 void check_device(const Device& device, const std::string& file);
 
+// An InputError if a figure that only predictions need is missing.
+void check_rates(const Device& device);
+
 }  // namespace lanewise::model

@@ -1,0 +1,256 @@
+#include "model/demand.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "profile/metrics.hpp"
+
+namespace lanewise::model {
+namespace {
+
+constexpr double kSectorBytes = 32;
+constexpr double kWavefrontBytes = 128;
+constexpr double kInstructionBytes = 16;
+constexpr double kConstantCacheBytes = 2048;
+constexpr double kConstantMissCycles = 4;   // of the cache behind it, for each address
+constexpr double kLinesPerCycle = 2;        // that L1 looks up
+constexpr double kSharedAtomicPasses = 2;   // a read and a write
+constexpr double kAtomicCycles = 2;         // of an L2 slice, for one lane's update of a word
+constexpr double kFetchBytesPerCycle = 16;  // of code from beyond the instruction cache
+
+bool uses_global(const Operation& operation) {
+  return operation.path == MemoryPath::global || operation.path == MemoryPath::generic ||
+         operation.path == MemoryPath::texture;
+}
+
+class DemandBuilder {
+ public:
+  DemandBuilder(const Subject& subject, const profile::LaunchSample* sample,
+                const Residency& residency, double block_threads, Without without)
+      : subject_(subject),
+        rates_(subject.device.rates),
+        instructions_(subject.machine.instructions),
+        sample_(sample),
+        residency_(residency),
+        block_threads_(block_threads),
+        without_(without),
+        wavefront_cycles_(kWavefrontBytes / rates_.l1_bytes_per_cycle),
+        demands_(instructions_.size()) {}
+
+  std::vector<InstructionDemand> build() && {
+    add_executions();
+    traffic_ = global_traffic(subject_.device, subject_.module, subject_.kernel, sample_,
+                              residency_, without_ == Without::uncoalesced_accesses);
+    for (std::size_t i = 0; i < demands_.size(); ++i) {
+      if (demands_[i].warps > 0) add_pipes(i);
+    }
+    add_traffic();
+    add_instruction_fetch();
+    return std::move(demands_);
+  }
+
+ private:
+  // The executions of the machine instructions that stand for one PTX access.
+  struct Copies {
+    double warps = 0;
+    std::vector<std::size_t> indices;
+  };
+
+  void add_executions() {
+    const double full_warp = block_threads_ / std::ceil(block_threads_ / kWarpSize);
+    for (std::size_t b = 0; b < subject_.flows.size(); ++b) {
+      const BlockFlow& flow = subject_.flows[b];
+      const double warps = without_ == Without::divergence
+                               ? std::min(flow.warps, flow.lanes / full_warp)
+                               : flow.warps;
+      for (std::size_t i = subject_.machine.blocks[b].first; i < subject_.machine.blocks[b].end;
+           ++i) {
+        demands_[i].warps = warps * residency_.share;
+        demands_[i].lanes = flow.lanes * residency_.share;
+        if (warps == 0 || subject_.operations[i].path == MemoryPath::none) continue;
+        Copies& copies = copies_[instructions_[i].from];
+        copies.warps += demands_[i].warps;
+        copies.indices.push_back(i);
+      }
+    }
+  }
+
+  void add_pipes(std::size_t index) {
+    const Operation& operation = subject_.operations[index];
+    InstructionDemand& demand = demands_[index];
+    demand.use[Bound::issue] = demand.warps / subject_.device.partitions_per_sm;
+    if (operation.pipe != Bound::issue)
+      demand.use[operation.pipe] = demand.warps * operation.cycles;
+    // Integers are multiplied by FP32 lanes.
+    if (operation.pipe == Bound::integer_multiply)
+      demand.use[Bound::fp32] = demand.use[operation.pipe] * rates_.integer_multiply / rates_.fp32;
+    demand.service_cycles = operation.cycles * subject_.device.partitions_per_sm;
+    switch (operation.path) {
+      case MemoryPath::none: break;
+      case MemoryPath::constant: add_constant(index); break;
+      case MemoryPath::local: add_local(index); break;
+      case MemoryPath::shuffle: add_passes(index, Bound::shared_memory, demand.warps, 1); break;
+      default: add_access(index);
+    }
+  }
+
+  // A wide load takes the return path for longer, even if its lanes all want the same data.
+  void add_passes(std::size_t index, Bound unit, double requests, double passes) {
+    InstructionDemand& demand = demands_[index];
+    const double cycles =
+        std::max(passes, subject_.operations[index].bytes / 8.0) * wavefront_cycles_;
+    demand.use[unit] += requests * cycles;
+    demand.l1_bytes += requests * passes * kWavefrontBytes;
+    demand.service_cycles = std::max(subject_.operations[index].cycles, cycles);
+  }
+
+  // A predicate may keep an instruction from making a request, and ptxas may have dropped copies.
+  double requests_of(std::size_t index, const engine::Traffic& counted) const {
+    const double copies = copies_.at(instructions_[index].from).warps;
+    return demands_[index].warps * std::min(counted.requests * residency_.share / copies, 1.0);
+  }
+
+  void add_access(std::size_t index) {
+    const Operation& operation = subject_.operations[index];
+    const PtxPlace& from = instructions_[index].from;
+    const engine::InstructionCounts& counts = subject_.counts.at(from);
+    const profile::SiteSample* seen = find_site(sample_, from);
+    if (counts.shared.requests != 0) {
+      const bool is_ideal = without_ == Without::bank_conflicts;
+      double passes =
+          static_cast<double>(is_ideal ? counts.shared.ideal_passes : counts.shared.passes) /
+          counts.shared.requests;
+      if (operation.is_atomic && seen != nullptr)
+        passes = std::max(passes, static_cast<double>(seen->replays) / seen->requests);
+      add_passes(index, Bound::shared_memory, requests_of(index, counts.shared),
+                 passes * (operation.is_atomic ? kSharedAtomicPasses : 1));
+    }
+    if (const auto site = traffic_.find(from); site != traffic_.end() && uses_global(operation)) {
+      const double passes = operation.is_atomic ? 1 : site->second.passes;
+      add_passes(index, Bound::l1, requests_of(index, counts.global),
+                 std::max(passes, site->second.lines / kLinesPerCycle));
+    }
+    if (counts.local.requests != 0) add_local(index);
+  }
+
+  void add_constant(std::size_t index) {
+    InstructionDemand& demand = demands_[index];
+    const profile::SiteSample* seen = find_site(sample_, instructions_[index].from);
+    const double addresses =
+        seen != nullptr ? static_cast<double>(seen->replays) / seen->requests : 1;
+    const double miss =
+        seen != nullptr ? miss_rate(sample_->constant_bytes, 2 * kConstantCacheBytes) : 0;
+    demand.service_cycles = addresses * (2 + miss * kConstantMissCycles);
+    demand.use[Bound::constant] = demand.warps * demand.service_cycles;
+  }
+
+  // Spills are not in the PTX, and ptxas may keep a local array in registers, so local memory is
+  // priced from the machine code and the size of the frame.
+  void add_local(std::size_t index) {
+    const Operation& operation = subject_.operations[index];
+    InstructionDemand& demand = demands_[index];
+    const engine::Traffic& counted = subject_.counts.at(instructions_[index].from).local;
+    const double rows = operation.bytes / 4.0;
+    const double scatter = counted.ideal_passes != 0 && without_ != Without::uncoalesced_accesses
+                               ? static_cast<double>(counted.passes) / counted.ideal_passes
+                               : 1;
+    const double requests = counted.requests != 0 ? requests_of(index, counted) : demand.warps;
+    add_passes(index, Bound::l1, requests, rows * scatter);
+    const double frames = subject_.machine.stack_bytes * block_threads_ * residency_.blocks_per_sm;
+    const double sms = std::min<double>(subject_.device.sm_count, residency_.blocks);
+    demand.l2_chance = miss_rate(frames, residency_.l1_bytes);
+    demand.dram_chance =
+        demand.l2_chance * miss_rate(frames * sms, subject_.device.l2_bytes * rates_.l2_usable);
+    const double bytes = requests * demand.lanes / demand.warps * operation.bytes * scatter;
+    demand.use[Bound::l2] += bytes * (operation.is_store ? 1 : demand.l2_chance);
+    demand.use[Bound::dram] += bytes * demand.dram_chance;
+  }
+
+  // An access that ptxas merged into another still needs its data; the one before it is charged.
+  void add_traffic() {
+    const auto has_global = [&](const Copies& copies) {
+      return uses_global(subject_.operations[copies.indices.front()]);
+    };
+    const auto first =
+        std::ranges::find_if(copies_, [&](const auto& each) { return has_global(each.second); });
+    if (first == copies_.end()) return;
+    const Copies* charged = &first->second;
+    for (const auto& [place, traffic] : traffic_) {
+      const auto own = copies_.find(place);
+      if (own != copies_.end() && has_global(own->second)) charged = &own->second;
+      const double sectors_in_line =
+          std::max(subject_.counts.at(place).global.passes * residency_.share / traffic.requests /
+                       traffic.lines,
+                   1.0);
+      const double lines = sectors_in_line * std::min(traffic.requests, charged->warps);
+      for (const std::size_t index : charged->indices) {
+        InstructionDemand& demand = demands_[index];
+        const double share = demand.warps / charged->warps;
+        demand.use[Bound::l2] += share * traffic.l2_sectors * kSectorBytes;
+        demand.use[Bound::dram] += share * traffic.dram_sectors * kSectorBytes;
+        demand.l2_chance = std::min(demand.l2_chance + traffic.l2_sectors / lines, 1.0);
+        demand.dram_chance =
+            std::min(demand.dram_chance + traffic.dram_sectors / lines, demand.l2_chance);
+        if (!subject_.operations[index].is_atomic) continue;
+        const double turns = is_aggregated(index) ? 1 : traffic.passes;
+        demand.use[Bound::atomics] += share * traffic.hot_atomics * turns * kAtomicCycles;
+      }
+    }
+  }
+
+  // ptxas lets one lane do an atomic for all where they share its address; a vote shows that.
+  bool is_aggregated(std::size_t atomic) const {
+    return std::ranges::any_of(instructions_, [&](const MachineInstruction& each) {
+      return each.from == instructions_[atomic].from && each.sass.opcode.starts_with("VOTE");
+    });
+  }
+
+  // Code that outgrows the cache is fetched again for each pass of a block through it.
+  void add_instruction_fetch() {
+    double executed = 0;
+    for (const InstructionDemand& demand : demands_) executed += demand.warps;
+    const double warps = std::ceil(block_threads_ / kWarpSize);
+    double hot_bytes = 0;
+    for (const InstructionDemand& demand : demands_)
+      hot_bytes += demand.warps * demands_.size() * 10 >= executed ? kInstructionBytes : 0;
+    const double miss = miss_rate(hot_bytes, rates_.instruction_cache_kib * 1024);
+    for (InstructionDemand& demand : demands_) {
+      demand.use[Bound::instruction_cache] =
+          demand.warps / warps * miss * kInstructionBytes / kFetchBytesPerCycle;
+    }
+  }
+
+  const Subject& subject_;
+  const Rates& rates_;
+  const std::vector<MachineInstruction>& instructions_;
+  const profile::LaunchSample* sample_;
+  const Residency& residency_;
+  double block_threads_;
+  Without without_;
+  double wavefront_cycles_;
+  std::vector<InstructionDemand> demands_;
+  std::map<PtxPlace, Copies> copies_;
+  std::map<PtxPlace, SiteTraffic> traffic_;
+};
+
+}  // namespace
+
+Subject::Subject(const Device& gpu, const ptx::Module& code, const profile::KernelProfile& counted)
+    : device(gpu),
+      module(code),
+      kernel(counted),
+      counts(code, counted),
+      machine(compile(code, counted.functions.at(0).function, gpu.architecture)),
+      flows(solve_flow(machine, counts)) {
+  for (const MachineInstruction& instruction : machine.instructions)
+    operations.push_back(operation_of(instruction.sass, gpu.rates));
+}
+
+std::vector<InstructionDemand> block_demand(const Subject& subject,
+                                            const profile::LaunchSample* sample,
+                                            const Residency& residency, double block_threads,
+                                            Without without) {
+  return DemandBuilder(subject, sample, residency, block_threads, without).build();
+}
+
+}  // namespace lanewise::model

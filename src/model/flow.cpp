@@ -1,0 +1,231 @@
+#include "model/flow.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "model/linear_program.hpp"
+#include "support/align.hpp"
+
+namespace lanewise::model {
+namespace {
+
+// What running an instruction costs in the objective, beside evidence of weight 1.
+constexpr double kReluctance = 1e-4;
+constexpr double kWeakWeight = 0.1;
+constexpr double kSmallestCount = 1e-3;  // for a thread; errors in rarer blocks are not magnified
+
+// The weight of a machine instruction as the one-for-one translation of a PTX instruction, or 0 if
+// it may be one of several. ptxas moves what has side effects least.
+double weight_as_translation(const ptx::Instruction& from, const std::string& opcode) {
+  using enum ptx::Opcode;
+  const auto is = [&](auto... names) { return ((opcode == names) || ...); };
+  switch (from.opcode) {
+    case st: return is("STG", "STS", "ST") ? 4 : 0;
+    case bar:
+    case barrier: return is("BAR") ? 4 : 0;
+    case shfl: return is("SHFL") ? 2 : 0;
+    case ld: return is("LDG", "LDS", "LD") ? 2 : 0;
+    case fma: return is("FFMA", "DFMA", "HFMA2") ? 1 : 0;
+    case add:
+    case sub:
+    case mul: return is("FADD", "FMUL", "FFMA", "DADD", "DMUL", "DFMA") ? 1 : 0;
+    case mad: return is("IMAD") && bytes_of(from.type()) == 4 ? 0.5 : 0;
+    case sin:
+    case cos:
+    case ex2:
+    case lg2:
+    case tanh: return is("MUFU") ? 2 : 0;
+    case rcp:
+    case sqrt:
+    case rsqrt: return is("MUFU") && from.has(ptx::Modifier::approx) ? 2 : 0;
+    default: return 0;
+  }
+}
+
+// Whether ptxas may turn it into branches and loops of its own, or has no code for it.
+bool says_nothing(const ptx::Instruction& from) {
+  using enum ptx::Opcode;
+  constexpr std::array kOpcodes{div, rem,  rcp, sqrt,    rsqrt, atom, red,   call,  ret, exit,
+                                mov, cvta, bar, barrier, shfl,  vote, match, redux, brx};
+  return std::ranges::count(kOpcodes, from.opcode) != 0 || from.space == ptx::Space::param;
+}
+
+// The copies of one PTX instruction, as a number for each machine block.
+using Copies = std::map<std::uint32_t, unsigned>;
+
+// "These copies together ran for so many lanes, in so many warps."
+struct Evidence {
+  double lanes = 0;
+  double warps = 0;
+  double weight = 0;
+};
+
+std::map<Copies, std::vector<Evidence>> gather_evidence(const MachineKernel& kernel,
+                                                        const PtxCounts& counts) {
+  struct Group {
+    Copies copies;
+    bool is_predicated = false;
+  };
+  std::map<std::pair<PtxPlace, std::string>, Group> groups;
+  for (std::uint32_t block = 0; block < kernel.blocks.size(); ++block) {
+    for (std::uint32_t i = kernel.blocks[block].first; i < kernel.blocks[block].end; ++i) {
+      const MachineInstruction& instruction = kernel.instructions[i];
+      if (!instruction.from) continue;
+      Group& group = groups[{instruction.from, instruction.sass.opcode}];
+      ++group.copies[block];
+      group.is_predicated |= instruction.sass.guard != toolchain::kNoSassRegister;
+    }
+  }
+  std::map<Copies, std::vector<Evidence>> evidence;
+  for (const auto& [key, group] : groups) {
+    const ptx::Instruction& from = counts.instruction(key.first);
+    // A branch that became predicates: the instruction is now issued for the other lanes too.
+    if (group.is_predicated && !from.guard) continue;
+    double weight = weight_as_translation(from, key.second);
+    const bool is_single =
+        std::ranges::all_of(group.copies, [](const auto& each) { return each.second == 1; });
+    if (weight == 0 && is_single && !says_nothing(from)) weight = kWeakWeight;
+    const engine::InstructionCounts& ran = counts.at(key.first);
+    if (weight != 0) {
+      evidence[group.copies].push_back(
+          {static_cast<double>(ran.lanes), static_cast<double>(ran.warps), weight});
+    }
+  }
+  return evidence;
+}
+
+// The weighted median, with the weight of all that agree with it.
+Evidence consensus(std::vector<Evidence> all) {
+  std::ranges::sort(all, {}, &Evidence::lanes);
+  double half = 0;
+  for (const Evidence& each : all) half += each.weight / 2;
+  Evidence median = *std::ranges::find_if(
+      all, [&](const Evidence& each) { return (half -= each.weight) <= 1e-9; });
+  median.weight = 0;
+  for (const Evidence& each : all) median.weight += each.lanes == median.lanes ? each.weight : 0;
+  return median;
+}
+
+class FlowSolver {
+ public:
+  FlowSolver(const MachineKernel& kernel, const PtxCounts& counts)
+      : kernel_(kernel), counts_(counts), flows_(kernel.blocks.size()) {
+    for (auto& [copies, all] : gather_evidence(kernel, counts))
+      evidence_.emplace_back(copies, consensus(std::move(all)));
+  }
+
+  std::vector<BlockFlow> solve() && {
+    solve_lanes();
+    find_warps();
+    return std::move(flows_);
+  }
+
+ private:
+  // The unknowns count executions by the average thread. The first are those of the blocks.
+  void solve_lanes() {
+    const std::size_t blocks = kernel_.blocks.size();
+    double largest = 1;
+    for (const auto& [copies, said] : evidence_)
+      largest = std::max(largest, said.lanes / counts_.threads());
+    LinearProgram program;
+    for (const MachineBlock& block : kernel_.blocks)
+      program.add_unknown(kReluctance * (block.end - block.first) / largest);
+    std::vector<LinearProgram::Terms> entering(blocks);
+    std::vector<std::vector<int>> edges(blocks);
+    for (std::uint32_t i = 0; i < blocks; ++i) {
+      const MachineBlock& block = kernel_.blocks[i];
+      LinearProgram::Terms leaving{{i, -1}};
+      for (const std::uint32_t next : block.successors) {
+        edges[i].push_back(program.add_unknown(0));
+        leaving.emplace_back(edges[i].back(), 1);
+        entering[next].emplace_back(edges[i].back(), 1);
+      }
+      // A thread may fault or be killed anywhere, but that is the last explanation.
+      leaving.emplace_back(program.add_unknown(block.leaves || block.successors.empty() ? 0 : 1e6),
+                           1);
+      program.require(leaving, 0);
+      for (const std::uint32_t callee : block.callees) entering[callee].emplace_back(i, 1);
+      if (block.has_other_callers) entering[i].emplace_back(program.add_unknown(0), 1);
+    }
+    for (std::uint32_t i = 0; i < blocks; ++i) {
+      entering[i].emplace_back(i, -1);
+      program.require(entering[i], i == 0 ? -1 : 0);
+    }
+    for (const auto& [copies, said] : evidence_) {
+      const double wanted = said.lanes / counts_.threads();
+      // Errors are relative, and a block that should not run at all is held to the entry's scale.
+      const double cost = said.weight / (wanted == 0 ? 1 : std::max(wanted, kSmallestCount));
+      LinearProgram::Terms terms{{program.add_unknown(cost), 1}, {program.add_unknown(cost), -1}};
+      for (const auto& [block, times] : copies) terms.emplace_back(block, times);
+      program.require(terms, wanted);
+    }
+    const std::vector<double> solution = program.minimize();
+    const auto lanes_of = [&](int unknown) {
+      const double lanes = solution[unknown] * counts_.threads();
+      return lanes < 1e-3 ? 0 : lanes;
+    };
+    for (std::uint32_t i = 0; i < blocks; ++i) {
+      flows_[i].lanes = lanes_of(i);
+      for (const int edge : edges[i]) flows_[i].edges.push_back(lanes_of(edge));
+    }
+  }
+
+  // Warps are not conserved, since they split. A block has as many lanes to a warp as the PTX that
+  // its count agrees with, or else as the block that most of its lanes come from.
+  void find_warps() {
+    std::vector<Evidence> best(flows_.size());
+    for (const auto& [copies, said] : evidence_) {
+      double solved = 0;
+      for (const auto& [block, times] : copies) solved += times * flows_[block].lanes;
+      if (said.warps == 0) continue;
+      const bool agrees = std::abs(solved - said.lanes) <= 0.05 * said.lanes;
+      const double weight = said.weight * (agrees ? 1 : 1e-3);
+      for (const auto& [block, times] : copies) {
+        if (weight > best[block].weight) best[block] = {said.lanes, said.warps, weight};
+      }
+    }
+    std::vector<Evidence> inherited(flows_.size(), {counts_.threads(), counts_.warps(), 0});
+    for (std::uint32_t i = 0; i < flows_.size(); ++i) {
+      const Evidence own = best[i].weight > 0 ? best[i] : inherited[i];
+      flows_[i].warps = flows_[i].lanes * own.warps / own.lanes;
+      const auto pass_on = [&](std::uint32_t next, double lanes) {
+        if (lanes > inherited[next].weight) inherited[next] = {own.lanes, own.warps, lanes};
+      };
+      const MachineBlock& block = kernel_.blocks[i];
+      for (std::size_t k = 0; k < block.successors.size(); ++k)
+        pass_on(block.successors[k], flows_[i].edges[k]);
+      for (const std::uint32_t callee : block.callees) pass_on(callee, flows_[i].lanes);
+    }
+  }
+
+  const MachineKernel& kernel_;
+  const PtxCounts& counts_;
+  std::vector<std::pair<Copies, Evidence>> evidence_;
+  std::vector<BlockFlow> flows_;
+};
+
+}  // namespace
+
+PtxCounts::PtxCounts(const ptx::Module& module, const profile::KernelProfile& kernel)
+    : module_(module), functions_(module.functions.size()) {
+  for (const engine::FunctionCounts& counts : kernel.functions)
+    functions_.at(counts.function) = &counts;
+  for (const profile::LaunchShape& shape : kernel.shapes) {
+    const double block = shape.block.count();
+    threads_ += shape.threads;
+    warps_ += shape.threads / block * divide_up(shape.block.count(), kWarpSize);
+  }
+}
+
+const engine::InstructionCounts& PtxCounts::at(const PtxPlace& place) const {
+  static constexpr engine::InstructionCounts kZeros;
+  if (!place || functions_[place.function] == nullptr) return kZeros;
+  return functions_[place.function]->blocks[place.block].instructions[place.instruction];
+}
+
+std::vector<BlockFlow> solve_flow(const MachineKernel& kernel, const PtxCounts& counts) {
+  return FlowSolver(kernel, counts).solve();
+}
+
+}  // namespace lanewise::model

@@ -1,0 +1,119 @@
+// What the model says of one kernel on one GPU. Sums are over the kernel's launches.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/occupancy.hpp"
+#include "ptx/instruction.hpp"
+
+namespace lanewise::model {
+
+enum class Method : std::uint8_t {
+  full,
+  bbv_weighted,   // block vectors, the work shared evenly among the SMs
+  bbv_scheduled,  // block vectors, the thread blocks dealt to the first free slot
+  roofline,       // arithmetic or DRAM traffic at its peak rate: a baseline
+};
+inline constexpr std::array<std::string_view, 4> kMethodNames{"full", "bbv-weighted",
+                                                              "bbv-weighted-scheduled", "roofline"};
+
+// What a kernel can wait for. Those before `latency` are resources with a throughput.
+enum class Bound : std::uint8_t {
+  issue,
+  fp32,
+  integer,
+  integer_multiply,
+  fp16,
+  fp64,
+  special,
+  tensor,
+  instruction_cache,
+  load_store,
+  shared_memory,
+  l1,
+  constant,
+  texture,
+  l2,
+  dram,
+  atomics,
+  latency,
+  launch,
+};
+inline constexpr std::size_t kResources = static_cast<std::size_t>(Bound::latency);
+
+// "dram", and "DRAM bandwidth".
+std::string_view name_of(Bound bound);
+std::string_view describe(Bound bound);
+
+// A number for each resource.
+struct PerResource : std::array<double, kResources> {
+  using array::operator[];
+  double& operator[](Bound bound) { return (*this)[static_cast<std::size_t>(bound)]; }
+  double operator[](Bound bound) const { return (*this)[static_cast<std::size_t>(bound)]; }
+};
+
+// A PTX instruction, in the module that was given.
+struct PtxPlace {
+  ptx::FunctionId function = ptx::kNone;  // kNone for code that ptxas made up
+  ptx::BlockId block = 0;
+  std::uint32_t instruction = 0;
+
+  explicit operator bool() const { return function != ptx::kNone; }
+  auto operator<=>(const PtxPlace&) const = default;
+};
+
+struct PricedInstruction {
+  std::string text;  // SASS
+  PtxPlace from;
+  double executed = 0;     // by warps
+  double bound_share = 0;  // of the demand on the kernel's bound
+  double time_share = 0;   // of its time, were that split by demand on every resource and latency
+};
+
+// The predicted time if one kind of waste were gone.
+struct WhatIf {
+  double no_divergence_us = 0;
+  double coalesced_us = 0;
+  double no_bank_conflicts_us = 0;
+};
+
+struct Prediction {
+  std::string gpu;
+  std::string name;        // the kernel's symbol
+  std::string validation;  // the model's measured error on this GPU; empty if not validated
+  Method method = Method::full;
+  std::uint64_t launches = 0;  // 0 for an estimate, whose figures serve only to compare kernels
+
+  double time_us = 0;
+  double energy_uj = 0;
+  double clock_mhz = 0;  // below the one asked for if the power limit holds it down
+  Bound bound = Bound::latency;
+  PerResource utilization{};  // the share of the time that each is busy
+
+  Occupancy occupancy;  // of the launch shape that takes longest
+  std::uint32_t registers = 0;
+  std::uint32_t shared_bytes = 0;  // static
+  std::uint32_t stack_bytes = 0;   // a thread's local memory, spills included
+  std::uint64_t code_hash = 0;     // equal for equal machine code
+
+  double machine_instructions = 0;  // executed, by warps
+  double flops = 0;                 // a multiply-add is two
+  double l2_bytes = 0;
+  double dram_bytes = 0;
+
+  double sampled_share = 1;  // below 1 if some launch ran only that share of its blocks
+  std::vector<std::string> notes;
+
+  // With Options::explain.
+  std::vector<PricedInstruction> instructions;  // all of the machine code, in address order
+  std::optional<WhatIf> what_if;
+
+  double power_w() const { return time_us > 0 ? energy_uj / time_us : 0; }
+};
+
+}  // namespace lanewise::model

@@ -1,0 +1,154 @@
+#include "model/timing.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lanewise::model {
+namespace {
+
+// Units of one group are fed by one queue, and are in each other's way less than the groups are.
+constexpr double kExponentInGroup = 8;
+constexpr double kDispatchCycles = 1;         // the GPU starts one block a cycle
+constexpr double kInstructionsPerFetch = 64;  // that come from DRAM together
+
+double soft_maximum(std::initializer_list<double> values, double exponent) {
+  const double largest = std::max(values);
+  if (largest <= 0) return 0;
+  double sum = 0;
+  for (const double value : values) sum += std::pow(value / largest, exponent);
+  return largest * std::pow(sum, 1 / exponent);
+}
+
+struct GroupCycles {
+  double arithmetic = 0;
+  double near_memory = 0;
+  double far_memory = 0;
+};
+
+GroupCycles by_group(const PerResource& use, const PerResource& price) {
+  const auto of = [&](Bound bound) { return use[bound] * price[bound]; };
+  using enum Bound;
+  const double pipes = std::max(
+      {of(fp32), of(integer), of(integer_multiply), of(fp16), of(fp64), of(special), of(tensor)});
+  // Shared memory is a part of L1.
+  return {soft_maximum({of(issue), pipes, of(instruction_cache)}, kExponentInGroup),
+          std::max({of(load_store), of(shared_memory) + of(l1), of(constant), of(texture)}),
+          soft_maximum({of(l2), of(dram), of(atomics)}, kExponentInGroup)};
+}
+
+// The cycles of `resident` blocks on one SM, while the whole GPU runs `running`.
+double wave_cycles(const Device& device, const BlockCost& block, double resident, double running,
+                   double clock_mhz) {
+  const double p = device.rates.overlap;
+  const PerResource price = cycles_per_use(device, running / resident, clock_mhz);
+  // Each warp stays with one scheduler, so the fullest one counts.
+  const auto crowding = [&](double blocks) {
+    const double each = blocks * block.warps / device.partitions_per_sm;
+    return std::ceil(each) / each;
+  };
+  double alone = device.rates.block_cycles;
+  for (const Phase& phase : block.phases) {
+    const GroupCycles own = by_group(phase.use, price);
+    const double units =
+        soft_maximum({own.arithmetic * crowding(1), own.near_memory, own.far_memory}, p);
+    alone +=
+        soft_maximum({phase.latency, units}, block.warps > device.partitions_per_sm ? p : 4 * p);
+  }
+  const GroupCycles all = by_group(block.use, price);
+  const auto more = [&](double one, double several) {
+    return std::pow(std::max(std::pow(several, p) - std::pow(one, p), 0.0), 1 / p);
+  };
+  return soft_maximum(
+      {alone, more(all.arithmetic * crowding(1), all.arithmetic * resident * crowding(resident)),
+       more(all.near_memory, all.near_memory * resident),
+       more(all.far_memory, all.far_memory * resident), running * kDispatchCycles},
+      p);
+}
+
+// How much longer a block's slowest warp runs than its average one, and how the blocks differ.
+double note_unevenness(const profile::LaunchSample* sample, BlockCost& cost) {
+  if (sample == nullptr) return 1;
+  double sum = 0;
+  double squares = 0;
+  double largest = 0;
+  double longest_warps = 0;
+  for (const profile::BlockSample& block : sample->blocks) {
+    const double work = block.warp_instructions;
+    sum += work;
+    squares += work * work;
+    largest = std::max(largest, work);
+    longest_warps += block.longest_warp;
+  }
+  if (sum == 0) return 1;
+  const double mean = sum / sample->blocks.size();
+  cost.unevenness = std::sqrt(std::max(squares / sample->blocks.size() - mean * mean, 0.0)) / mean;
+  cost.largest = largest / mean;
+  return longest_warps / sum * std::ceil(sample->shape.block.count() / double{kWarpSize});
+}
+
+}  // namespace
+
+PerResource cycles_per_use(const Device& device, double sms, double clock_mhz) {
+  const Rates& rates = device.rates;
+  PerResource price;
+  price.fill(1);
+  price[Bound::l2] = std::max(1 / rates.l2_bytes_per_sm_cycle, sms / rates.l2_bytes_per_cycle);
+  price[Bound::dram] =
+      sms * clock_mhz * 1e6 / (device.memory_bytes_per_second() * rates.dram_efficiency);
+  price[Bound::atomics] = sms;
+  return price;
+}
+
+BlockCost block_cost(const Subject& subject, const std::vector<InstructionDemand>& demands,
+                     const std::vector<double>& intervals, const profile::LaunchSample* sample,
+                     double warps, double slots) {
+  BlockCost cost{.phases = {{}}, .warps = warps, .slots = slots};
+  const double slowest = note_unevenness(sample, cost);
+  for (std::size_t i = 0; i < demands.size(); ++i) {
+    const InstructionDemand& demand = demands[i];
+    if (demand.warps == 0) continue;
+    Phase& phase = cost.phases.back();
+    phase.latency += intervals[i] * demand.warps / warps * slowest;
+    for (std::size_t k = 0; k < kResources; ++k) {
+      phase.use[k] += demand.use[k];
+      cost.use[k] += demand.use[k];
+    }
+    cost.cold_code_cycles +=
+        std::min(demand.warps, 1.0) * subject.device.rates.dram_cycles / kInstructionsPerFetch;
+    if (subject.machine.instructions[i].sass.opcode == "BAR") cost.phases.emplace_back();
+  }
+  return cost;
+}
+
+LaunchTime launch_time(const Device& device, const BlockCost& block, double blocks,
+                       double clock_mhz) {
+  const double sms = device.sm_count;
+  const double waves = std::floor(blocks / (sms * block.slots));
+  const double rest = blocks - waves * sms * block.slots;
+  const double resident = std::min(std::ceil(blocks / sms), block.slots);
+  double cycles = 0;
+  if (waves > 0)
+    cycles += waves * wave_cycles(device, block, block.slots, sms * block.slots, clock_mhz);
+  if (rest > 0) cycles += wave_cycles(device, block, std::ceil(rest / sms), rest, clock_mhz);
+
+  // The launch lasts as long as its unluckiest SM: the largest of many sums of `resident` blocks.
+  if (block.unevenness > 0) {
+    const double running = std::min(blocks, sms * resident);
+    const double wave = wave_cycles(device, block, resident, running, clock_mhz);
+    const double luck =
+        std::sqrt(2 * std::log(std::min(blocks, sms)) / resident) * block.unevenness;
+    const double alone = wave_cycles(device, block, 1, 1, clock_mhz);
+    cycles = std::max(cycles + wave * std::min(luck, block.largest - 1), alone * block.largest);
+  }
+
+  LaunchTime time{cycles + block.cold_code_cycles};
+  const double on_busiest = std::ceil(blocks / sms);
+  const PerResource price = cycles_per_use(device, blocks / on_busiest, clock_mhz);
+  for (std::size_t k = 0; k < kResources; ++k) time.busy[k] = block.use[k] * price[k] * on_busiest;
+  double latency = device.rates.block_cycles;
+  for (const Phase& phase : block.phases) latency += phase.latency;
+  time.latency = latency * std::max(std::ceil(on_busiest / block.slots), block.largest);
+  return time;
+}
+
+}  // namespace lanewise::model

@@ -1,0 +1,95 @@
+#include "ptx/extract.hpp"
+
+#include <utility>
+
+namespace lanewise::ptx {
+namespace {
+
+class Reach {
+ public:
+  Reach(const Module& module, FunctionId kernel)
+      : functions(module.functions.size()), variables(module.variables.size()), module_(module) {
+    note({.kind = Operand::Kind::function, .id = kernel});
+    while (!pending_.empty()) {
+      const auto [is_function, id] = pending_.back();
+      pending_.pop_back();
+      is_function ? visit(module_.functions[id]) : visit(module_.variables[id]);
+    }
+  }
+
+  std::vector<bool> functions;
+  std::vector<bool> variables;
+
+ private:
+  void note(const Operand& operand) {
+    for (const Operand& element : operand.elements) note(element);
+    const bool is_function = operand.kind == Operand::Kind::function;
+    if (!is_function && operand.kind != Operand::Kind::module_variable) return;
+    std::vector<bool>& seen = is_function ? functions : variables;
+    if (!seen[operand.id]) pending_.emplace_back(is_function, operand.id);
+    seen[operand.id] = true;
+  }
+
+  void visit(const Variable& variable) {
+    for (const Relocation& relocation : variable.relocations) note(relocation.target);
+  }
+
+  void visit(const Function& function) {
+    for (const Variable& variable : function.variables) visit(variable);
+    for (const Prototype& prototype : function.prototypes) {
+      for (const FunctionId id : prototype.targets)
+        note({.kind = Operand::Kind::function, .id = id});
+    }
+    for (const BasicBlock& block : function.blocks) {
+      for (const Instruction& instruction : block.instructions) {
+        for (const Operand& operand : instruction.operands) note(operand);
+      }
+    }
+  }
+
+  const Module& module_;
+  std::vector<std::pair<bool, std::uint32_t>> pending_;
+};
+
+// Copies the items that are kept, and returns their new ids.
+template <class Item>
+std::vector<std::uint32_t> keep(const std::vector<Item>& from, const std::vector<bool>& kept,
+                                std::vector<Item>& to) {
+  std::vector<std::uint32_t> ids(from.size(), kNone);
+  for (std::size_t i = 0; i < from.size(); ++i) {
+    if (!kept[i]) continue;
+    ids[i] = to.size();
+    to.push_back(from[i]);
+  }
+  return ids;
+}
+
+}  // namespace
+
+Module extract(const Module& module, FunctionId kernel) {
+  const Reach reach(module, kernel);
+  Module part{.units = module.units,
+              .version = module.version,
+              .target = module.target,
+              .architecture = module.architecture,
+              .debug = module.debug,
+              .independent_textures = module.independent_textures,
+              .pragmas = module.pragmas,
+              .files = module.files,
+              .origins = module.origins,
+              .inlined_functions = module.inlined_functions};
+  const auto functions = keep(module.functions, reach.functions, part.functions);
+  const auto variables = keep(module.variables, reach.variables, part.variables);
+  for_each_operand(part, [&](Operand& operand) {
+    if (operand.kind == Operand::Kind::function) operand.id = functions[operand.id];
+    if (operand.kind == Operand::Kind::module_variable) operand.id = variables[operand.id];
+  });
+  for (Function& function : part.functions) {
+    for (Prototype& prototype : function.prototypes) {
+      for (FunctionId& id : prototype.targets) id = functions[id];
+    }
+  }
+  return part;
+}
+
+}  // namespace lanewise::ptx
