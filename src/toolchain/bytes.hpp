@@ -28,7 +28,7 @@ class Bytes {
   T read(std::uint64_t offset, std::string_view what) const {
     static_assert(std::is_trivially_copyable_v<T>);
     T value;
-    std::memcpy(&value, slice(offset, sizeof(T), what).data_.data(), sizeof(T));
+    std::memcpy(&value, &slice(offset, sizeof(T), what).data_.front(), sizeof(T));
     return value;
   }
 
