@@ -1,0 +1,118 @@
+#include "similarity/measures.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "similarity/isorank.hpp"
+#include "similarity/parallel.hpp"
+#include "support/error.hpp"
+
+namespace lanewise::similarity {
+namespace {
+
+// The ones keep two empty blocks alike, and no pair at zero.
+double likeness(const Mix& first, const Mix& second) {
+  double least = 1;
+  double most = 1;
+  for (std::size_t category = 0; category < kCategories; ++category) {
+    least += std::min(first[category], second[category]);
+    most += std::max(first[category], second[category]);
+  }
+  return least / most;
+}
+
+double isorank_distance(const Signature& first, const Signature& second) {
+  PairScores prior(first.mixes.size(), second.mixes.size());
+  for (std::size_t row = 0; row < prior.rows; ++row) {
+    for (std::size_t column = 0; column < prior.columns; ++column) {
+      prior.at(row, column) = likeness(first.mixes[row], second.mixes[column]);
+    }
+  }
+  std::vector<graph::Node> partner(prior.rows, graph::kNoNode);
+  for (const auto& [row, column] : best_pairs(
+           isorank(first.transitions.graph(), second.transitions.graph(), std::move(prior)))) {
+    partner[row] = column;
+  }
+
+  double preserved = 0;
+  for (std::size_t row = 0; row < partner.size(); ++row) {
+    if (partner[row] == graph::kNoNode) continue;
+    for (const TransitionMatrix::Entry& entry : first.transitions.row(row)) {
+      preserved += std::min<double>(entry.probability,
+                                    second.transitions.at(partner[row], partner[entry.column]));
+    }
+  }
+  const auto total = [](const TransitionMatrix& matrix) {
+    double sum = 0;
+    for (const TransitionMatrix::Entry& entry : matrix.entries) sum += entry.probability;
+    return sum;
+  };
+  const double either = total(first.transitions) + total(second.transitions) - preserved;
+  return either > 0 ? std::max(1 - preserved / either, 0.0) : 0;
+}
+
+double matrix_distance(Measure measure, const ElementSums& sums) {
+  if (sums.squared == 0) return 0;
+  switch (measure) {
+    case Measure::euclidean: return std::sqrt(sums.squared);
+    case Measure::manhattan: return sums.absolute;
+    case Measure::minkowski: return std::cbrt(sums.cubed);
+    case Measure::cosine:
+      return sums.xy == 0 ? 1 : std::max(1 - sums.xy / std::sqrt(sums.xx * sums.yy), 0.0);
+    default: return std::min(sums.squared / (sums.xx + sums.yy - sums.xy), 1.0);
+  }
+}
+
+std::span<const Feature> features_for(Measure measure, const Signature& signature) {
+  if (measure == Measure::dataflow) return signature.features;
+  return measure == Measure::opcodes ? signature.opcodes : std::span<const Feature>();
+}
+
+}  // namespace
+
+Measure find_measure(std::string_view name) {
+  const auto* found = std::ranges::find(kMeasureNames, name);
+  if (found != kMeasureNames.end()) return static_cast<Measure>(found - kMeasureNames.begin());
+  std::string names;
+  for (const std::string_view known : kMeasureNames)
+    names.append(names.empty() ? "" : ", ").append(known);
+  throw InputError({}, fmt::format("unknown measure '{}'", name), "use one of " + names);
+}
+
+bool is_bounded(Measure measure) {
+  return measure != Measure::euclidean && measure != Measure::manhattan &&
+         measure != Measure::minkowski;
+}
+
+double dataflow_distance(const FamilyDistances& families) {
+  return std::accumulate(families.begin(), families.end(), 0.0) / kFamilies;
+}
+
+Query::Query(Measure measure, const Signature& signature)
+    : measure_(measure), signature_(signature), probe_(features_for(measure, signature)) {}
+
+double Query::distance_to(const Signature& other) const {
+  switch (measure_) {
+    case Measure::dataflow: return dataflow_distance(probe_.distances(other.features));
+    case Measure::opcodes: return probe_.pooled_distance(other.opcodes);
+    case Measure::isorank: return isorank_distance(signature_, other);
+    default:
+      return matrix_distance(measure_, element_sums(signature_.transitions, other.transitions));
+  }
+}
+
+DistanceMatrix all_pairs(Measure measure, std::span<const Kernel> kernels) {
+  DistanceMatrix distances(kernels.size());
+  parallel_for(kernels.size(), [&](std::size_t row) {
+    const Query query(measure, kernels[row].signature);
+    for (std::size_t column = 0; column < row; ++column) {
+      distances.set(row, column, query.distance_to(kernels[column].signature));
+    }
+  });
+  return distances;
+}
+
+}  // namespace lanewise::similarity
