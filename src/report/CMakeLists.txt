@@ -2,4 +2,6 @@ lanewise_library(report PUBLIC
   lanewise_findings
   lanewise_support
   lanewise_model
+  lanewise_similarity
 )
+include(html/assets.cmake)

@@ -1,0 +1,15 @@
+# The pages' scripts and styles are compiled in, so that nothing has to be found at run time.
+file(GLOB assets CONFIGURE_DEPENDS
+  ${CMAKE_CURRENT_LIST_DIR}/assets/*/*.js ${CMAKE_CURRENT_LIST_DIR}/assets/*/*.css)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
+set(entries "")
+foreach(path IN LISTS assets)
+  cmake_path(GET path EXTENSION extension)
+  cmake_path(GET path PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  file(READ ${path} text)
+  string(APPEND entries "{\"${folder}\", \"${extension}\", R\"asset(${text})asset\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT html_assets.inc CONTENT "@entries@" @ONLY)
+set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/page.cpp
+  PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

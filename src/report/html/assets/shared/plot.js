@@ -1,0 +1,99 @@
+// Points and lines on linear or logarithmic axes.
+
+/** @typedef {{title: string, format: Format, log?: boolean, ticks?: number[]}} Axis */
+/** @typedef {{x: number, y: number, label?: string}} Point Only one with a label is a dot. */
+/** @typedef {{name: string, points: Point[], line?: 'solid' | 'dashed'}} Series */
+
+const PLOT = {
+  width: 620,
+  height: 340,
+  left: 72,
+  right: 596,
+  top: 12,
+  bottom: 296,
+};
+
+/**
+ * Round numbers, the first and last of which enclose the values.
+ * @param {number[]} values
+ * @param {boolean} log
+ * @return {number[]}
+ */
+function ticksFor(values, log) {
+  const scaled = log ? values.map(Math.log10) : values;
+  const low = scaled.reduce((least, value) => Math.min(least, value));
+  const high = scaled.reduce((most, value) => Math.max(most, value));
+  const rough = (high - low || Math.abs(high) || 1) / 6;
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const round = unit * ([1, 2, 5].find(factor => factor * unit >= rough) ?? 10);
+  const step = log ? Math.ceil(round) : round;
+  const first = Math.floor(low / step);
+  const count = Math.max(Math.ceil(high / step) - first, 1) + 1;
+  const ticks = Array.from({length: count}, (_, index) => (first + index) * step);
+  return log ? ticks.map(tick => 10 ** tick) : ticks;
+}
+
+/**
+ * @param {Axis} axis
+ * @param {number[]} values
+ * @param {number} from
+ * @param {number} to
+ * @return {{ticks: number[], place: (value: number) => number}}
+ */
+function scaleOf(axis, values, from, to) {
+  const ticks =
+      axis.ticks && axis.ticks.length > 1 ? axis.ticks : ticksFor(values, Boolean(axis.log));
+  const along = axis.log ? Math.log : Number;
+  const [low, high] = [along(ticks[0]), along(ticks[ticks.length - 1])];
+  return {ticks, place: value => from + (to - from) * (along(value) - low) / (high - low)};
+}
+
+/**
+ * Points that the axes cannot show, such as 0 on a logarithmic one, are left out.
+ * @param {Axis} across
+ * @param {Axis} up
+ * @param {Series[]} all
+ * @return {HTMLElement}
+ */
+function plot(across, up, all) {
+  const fits = (/** @type {number} */ value, /** @type {Axis} */ axis) =>
+      Number.isFinite(value) && (!axis.log || value > 0);
+  const shown = all.map(({points}) => points.filter(({x, y}) => fits(x, across) && fits(y, up)));
+  if (shown.flat().length === 0) return html('p', {class: 'dim'}, 'There is nothing to plot.');
+  const {width, height, left, right, top, bottom} = PLOT;
+  const x = scaleOf(across, shown.flat().map(point => point.x), left, right);
+  const y = scaleOf(up, shown.flat().map(point => point.y), bottom, top);
+
+  const text = (/** @type {string} */ words, /** @type {Attributes} */ attributes) =>
+      svg('text', {'text-anchor': 'middle', ...attributes}, words);
+  const frame = [
+    ...x.ticks.flatMap(
+        tick =>
+            [svg('path', {class: 'grid', d: `M${x.place(tick)} ${top}V${bottom}`}),
+             text(across.format(tick), {x: x.place(tick), y: bottom + 16})]),
+    ...y.ticks.flatMap(
+        tick =>
+            [svg('path', {class: 'grid', d: `M${left} ${y.place(tick)}H${right}`}),
+             text(up.format(tick), {x: left - 8, y: y.place(tick) + 4, 'text-anchor': 'end'})]),
+    text(across.title, {x: (left + right) / 2, y: height - 6}),
+    text(up.title, {x: -(top + bottom) / 2, y: 11, transform: 'rotate(-90)'}),
+  ];
+  const lines = all.map(({line}, index) => line !== undefined && svg('polyline', {
+                          points: shown[index].map(at => [x.place(at.x), y.place(at.y)]).join(' '),
+                          style: `fill: none; stroke: ${seriesColour(index)}; stroke-width: 2`,
+                          'stroke-dasharray': line === 'dashed' ? '5 4' : null,
+                        }));
+  const dots = shown.flatMap((points, index) => points.filter(at => at.label).map(at => {
+    const place = {cx: x.place(at.x), cy: y.place(at.y), r: 4.5};
+    const label =
+        `${at.label}: ${across.title} ${across.format(at.x)}, ${up.title} ${up.format(at.y)}`;
+    return svg('circle', {...place, style: `fill: ${seriesColour(index)}`}, svg('title', {}, label));
+  }));
+
+  const picture = svg('svg', {class: 'plot', viewBox: `0 0 ${width} ${height}`}, frame, lines, dots);
+  const words = readout('Click a point, or step through them with the arrow keys.');
+  navigable(picture, `${up.title} against ${across.title}`, dots, index => {
+    words.textContent = dots[index].textContent;
+  });
+  return html('div', {}, legend(all.map(series => series.name)), picture, words);
+}
