@@ -1,0 +1,1 @@
+lanewise_benchmark(similarity lanewise_similarity)
