@@ -1,0 +1,13 @@
+if(NOT DEFINED LANEWISE_MPI OR LANEWISE_MPI)
+  find_package(MPI COMPONENTS C)
+endif()
+if(NOT MPI_C_FOUND)
+  return()
+endif()
+
+add_library(lanewise_mpi_link MODULE mpi_link.cpp)
+target_include_directories(lanewise_mpi_link PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(lanewise_mpi_link PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_link_libraries(lanewise_mpi_link PRIVATE MPI::MPI_C)
+set_target_properties(lanewise_mpi_link PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_dependencies(lanewise_jobs lanewise_mpi_link)

@@ -1,0 +1,1 @@
+lanewise_test(jobs lanewise_jobs)
