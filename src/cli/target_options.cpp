@@ -1,5 +1,7 @@
 #include "cli/target_options.hpp"
 
+#include <cstdlib>
+
 #include "model/device.hpp"
 #include "model/occupancy.hpp"
 #include "support/output_path.hpp"
@@ -78,7 +80,8 @@ profile::Profile run_target(const TargetOptions& options, bool counting,
   run.settings.gpu = is_file ? fs::absolute(gpu).string() : device.name;
   if (is_file) taken.emplace_back(gpu);
   for (const std::string& folder : options.include_folders) run.nvcc_flags.push_back("-I" + folder);
-  if (!options.no_cache) run.cache = target::default_cache_directory();
+  if (options.no_cache) setenv("LANEWISE_CACHE", "", 1);
+  run.cache = target::default_cache_directory();
 
   for (const fs::path& output : outputs) {
     check_output_path(output, taken);

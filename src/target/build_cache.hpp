@@ -13,7 +13,7 @@
 
 namespace lanewise::target {
 
-// $LANEWISE_CACHE_DIR, or lanewise under $XDG_CACHE_HOME or ~/.cache. Empty if there is none.
+// $LANEWISE_CACHE, or lanewise under $XDG_CACHE_HOME or ~/.cache. Empty if there is none.
 std::filesystem::path default_cache_directory();
 
 // With an empty `cache`, or one that cannot be used, this just compiles.

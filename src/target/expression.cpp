@@ -256,6 +256,15 @@ InputError Formula::error(const std::string& cause, const std::string& fix) cons
   return {where, fmt::format("{}: {}", key, cause), fix};
 }
 
+std::set<std::string> words_in(std::string_view text) {
+  std::set<std::string> words;
+  for (const char* at = text.begin(); (at = std::find_if(at, text.end(), in_word)) != text.end();) {
+    const char* end = std::find_if_not(at, text.end(), in_word);
+    words.emplace(std::exchange(at, end), end);
+  }
+  return words;
+}
+
 Number evaluate(const Formula& formula, const Names& names) {
   Evaluator::Known known;
   return Evaluator(formula, names, known, 0).run();

@@ -3,7 +3,9 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <variant>
 
 #include "support/error.hpp"
@@ -29,6 +31,9 @@ struct Formula {
 };
 
 using Names = std::map<std::string, Formula>;
+
+// The runs of letters, digits and underscores, among which are the names that a text uses.
+std::set<std::string> words_in(std::string_view text);
 
 // Throws InputError for bad syntax, an unknown or circular name, overflow, and division by zero.
 Number evaluate(const Formula& formula, const Names& names);

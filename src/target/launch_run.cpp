@@ -10,6 +10,7 @@
 #include "support/kernel_filter.hpp"
 #include "support/text.hpp"
 #include "target/launch_data.hpp"
+#include "target/ptx_cache.hpp"
 
 namespace lanewise::target {
 namespace {
@@ -194,7 +195,8 @@ std::vector<profile::PtxText> load_source(const LaunchFile& file,
     options.flags.push_back(attached ? "-I" + folder : follows ? folder : flag);
   }
   options.flags.insert(options.flags.end(), nvcc_flags.begin(), nvcc_flags.end());
-  return toolchain::load_ptx(file.source, options);
+  if (!toolchain::is_cuda_source(file.source)) return toolchain::load_ptx(file.source, options);
+  return {build_ptx(file.source, options)};
 }
 
 void run_launch(const LaunchFile& file, const Configuration& configuration,

@@ -1,13 +1,13 @@
 #include "target/target.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 #include <chrono>
 
+#include "jobs/parallel.hpp"
 #include "profile/collect.hpp"
 #include "profile/sources.hpp"
 #include "ptx/parser.hpp"
@@ -133,11 +133,6 @@ std::vector<std::string> words_of(const Target& target) {
   return words;
 }
 
-unsigned usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 }  // namespace
 
 Target identify_target(const std::vector<fs::path>& files,
@@ -207,7 +202,7 @@ profile::Profile run_target(const Target& target, const RunOptions& chosen) {
   run.target = words_of(target);
   run.gpu = settings.gpu;
   run.simd_target = name_of(engine::simd_targets().front());
-  run.threads = settings.threads != 0 ? settings.threads : usable_cores();
+  run.threads = settings.threads != 0 ? settings.threads : jobs::usable_cores();
   run.seconds = outcome.elapsed.count();
   run.status = outcome.process.status;
   run.signal = outcome.process.signal;

@@ -9,6 +9,7 @@
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/process.hpp"
+#include "toolchain/preprocessor.hpp"
 #include "toolchain/tools.hpp"
 
 namespace lanewise::toolchain {
@@ -88,6 +89,13 @@ std::string compile_to_ptx(const fs::path& source, const CompileOptions& options
   const fs::path output = directory.path() / "out.ptx";
   run_nvcc({source}, output, {"-ptx"}, options);
   return read_text_file(output);
+}
+
+std::string preprocess(const fs::path& source, const CompileOptions& options) {
+  const TemporaryDirectory directory;
+  const fs::path output = directory.path() / "out.ii";
+  run_nvcc({source}, output, {"-E"}, options);
+  return read_file(output);
 }
 
 void compile_to_executable(const std::vector<fs::path>& sources, const fs::path& executable,

@@ -15,18 +15,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
-
 // A program's size and date stand for its version, which nvdisasm takes long to tell.
-std::string entry_name(const fs::path& program, const std::vector<std::string>& options,
-                       std::string_view input) {
+std::string key_of(const fs::path& program, const std::vector<std::string>& options,
+                   std::string_view input) {
   std::string key = fmt::format("{} {} {}", digest(input), fs::file_size(program),
                                 fs::last_write_time(program).time_since_epoch().count());
   for (const std::string& option : options) key.append(1, '\0').append(option);
-  return digest(key) + ".zst";
+  return key;
 }
 
 std::optional<std::string> load(const fs::path& entry) {
@@ -79,14 +74,26 @@ std::optional<fs::path> cache_directory() {
   return std::nullopt;
 }
 
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+std::optional<std::string> find_cached(std::string_view key) {
+  const std::optional<fs::path> directory = cache_directory();
+  return directory ? load(*directory / (digest(key) + ".zst")) : std::nullopt;
+}
+
+void keep_cached(std::string_view key, std::string_view result) {
+  if (const auto directory = cache_directory()) store(*directory / (digest(key) + ".zst"), result);
+}
+
 std::string cached_result(const fs::path& program, const std::vector<std::string>& options,
                           std::string_view input, const std::function<std::string()>& run) {
-  const std::optional<fs::path> directory = cache_directory();
-  if (!directory) return run();
-  const fs::path entry = *directory / entry_name(program, options, input);
-  if (std::optional<std::string> result = load(entry)) return *std::move(result);
+  const std::string key = key_of(program, options, input);
+  if (std::optional<std::string> result = find_cached(key)) return *std::move(result);
   std::string result = run();
-  store(entry, result);
+  keep_cached(key, result);
   return result;
 }
 

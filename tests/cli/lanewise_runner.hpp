@@ -46,7 +46,7 @@ class LanewiseTest : public testing::Test {
   std::filesystem::path folder = temporary.path() / "my work";
   std::string program = LANEWISE_PROGRAM;
   std::map<std::string, std::string> environment{
-      {"LANEWISE_CACHE_DIR", temporary.path() / "cache"}, {"CLICOLOR_FORCE", ""}, {"NO_COLOR", ""}};
+      {"LANEWISE_CACHE", temporary.path() / "cache"}, {"CLICOLOR_FORCE", ""}, {"NO_COLOR", ""}};
 };
 
 }  // namespace lanewise::cli
