@@ -13,11 +13,9 @@ target_link_libraries(lanewise PRIVATE
   lanewise_report
   lanewise_target
   lanewise_engine
+  lanewise_jobs
   lanewise_toolchain
 )
 
 # What the program loads at run time.
-add_dependencies(lanewise lanewise_driver_guard)
-if(TARGET lanewise_cudart)
-  add_dependencies(lanewise lanewise_cudart)
-endif()
+add_dependencies(lanewise lanewise_driver_guard lanewise_cudart)

@@ -1,4 +1,5 @@
 lanewise_library(findings PUBLIC
   lanewise_graph
+  lanewise_model
   lanewise_profile
 )

@@ -1,0 +1,53 @@
+#include "cli/model_options.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "model/device_file.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+constexpr double kLowestClockMhz = 100;
+constexpr double kHighestOverBoost = 1.5;
+
+double clock_of(const std::string& text, const model::Device& device) {
+  if (text == "base") return device.base_clock_mhz;
+  if (text == "boost") return device.boost_clock_mhz;
+  double mhz = 0;
+  const char* const end = text.data() + text.size();
+  const double highest = kHighestOverBoost * device.boost_clock_mhz;
+  if (std::from_chars(text.data(), end, mhz).ptr != end ||
+      !(mhz >= kLowestClockMhz && mhz <= highest)) {
+    throw InputError(
+        {}, fmt::format("--clock {} is no clock for the {}", text, device.product),
+        fmt::format("give base, boost, or MHz from {:g} to {:g}", kLowestClockMhz, highest));
+  }
+  return mhz;
+}
+
+}  // namespace
+
+void add_model_options(Subcommand& command, ModelOptions& options) {
+  command
+      .option("--model", "NAME", options.method,
+              "full (the default), or a simpler one to compare it with")
+      .one_of({model::kMethodNames.begin(), model::kMethodNames.end()});
+  command.option("--clock", "MHZ", options.clock,
+                 "The SMs' clock, or base or boost (default: the card's under load)");
+  command.flag("--warm-cache", options.warm_cache,
+               "Let a launch find its data in L2, as far as it fits");
+}
+
+model::Options options_for(const ModelOptions& options, const model::Device& device) {
+  check_rates(device);
+  model::Options chosen{.warm_cache = options.warm_cache};
+  chosen.method = static_cast<model::Method>(
+      std::ranges::find(model::kMethodNames, options.method) - model::kMethodNames.begin());
+  if (!options.clock.empty()) chosen.clock_mhz = clock_of(options.clock, device);
+  return chosen;
+}
+
+}  // namespace lanewise::cli

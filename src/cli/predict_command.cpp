@@ -1,0 +1,152 @@
+// `lanewise predict`: time, energy and bottleneck on GPUs that the user does not have.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/model_options.hpp"
+#include "cli/target_options.hpp"
+#include "jobs/parallel.hpp"
+#include "profile/profile_file.hpp"
+#include "report/document.hpp"
+#include "report/prediction_document.hpp"
+#include "report/prediction_report.hpp"
+#include "support/kernel_filter.hpp"
+#include "support/output_path.hpp"
+#include "support/text.hpp"
+#include "toolchain/mapped_file.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Options {
+  TargetOptions target;
+  ModelOptions model;
+  fs::path json;
+  fs::path output;
+  std::uint32_t top = 3;
+  bool all_blocks = false;
+};
+
+std::vector<model::Device> devices_of(const std::string& list) {
+  std::vector<model::Device> devices;
+  for (const std::string_view name : split(list, ',')) {
+    model::Device device = model::find_device(trim(name));
+    if (std::ranges::count(devices, device.name, &model::Device::name) != 0) {
+      throw InputError({}, fmt::format("--gpu names '{}' twice", device.name),
+                       "give each GPU once, and each device file a name of its own");
+    }
+    devices.push_back(std::move(device));
+  }
+  if (devices.empty()) devices.push_back(model::find_device(""));  // which lists the known ones
+  return devices;
+}
+
+bool names_profile(const TargetOptions& target) {
+  if (target.files.empty()) return false;
+  const fs::path& file = target.files.front();
+  return file.extension() == ".lw" ||
+         (fs::is_regular_file(file) && profile::is_profile(toolchain::MappedFile(file).bytes()));
+}
+
+profile::Profile read_saved(const Options& options) {
+  const TargetOptions& target = options.target;
+  const fs::path& file = target.files.front();
+  const profile::Settings& settings = target.settings;
+  if (target.files.size() > 1 || !target.after_dashes.empty() || !target.definitions.empty() ||
+      !target.nvcc_flags.empty() || !settings.replacements.empty() || settings.launch_skip != 0 ||
+      settings.launch_count || !options.output.empty()) {
+    throw InputError({file.string()}, "a saved profile is priced as it was recorded",
+                     "of the options for a target only --gpu and --kernel apply; for the others, "
+                     "give the target itself");
+  }
+  check_output_path(options.json, {file});
+  const KernelFilter filter(settings.kernel_pattern);
+  profile::Profile profile = profile::read_profile(file);
+  std::erase_if(profile.kernels, [&](const auto& kernel) { return !filter.matches(kernel.name); });
+  return profile;
+}
+
+// The target sees the oldest of the GPUs, whose code all the others can run.
+profile::Profile run_once(const Options& options, const std::vector<model::Device>& devices) {
+  TargetOptions target = options.target;
+  const std::size_t oldest =
+      std::ranges::min_element(devices, {}, &model::Device::architecture) - devices.begin();
+  target.settings.gpu = trim(split(options.target.settings.gpu, ',')[oldest]);
+  target.settings.tracing = true;
+  target.settings.sampling = !options.all_blocks;
+  profile::Profile profile = run_target(target, true, {options.output, options.json});
+  std::fflush(stdout);
+  if (!options.output.empty()) write_profile(options.output, profile);
+  return profile;
+}
+
+int run(const Options& options) {
+  const std::vector<model::Device> devices = devices_of(options.target.settings.gpu);
+  for (const model::Device& device : devices) options_for(options.model, device);
+  const bool is_saved = names_profile(options.target);
+  const profile::Profile profile = is_saved ? read_saved(options) : run_once(options, devices);
+  int status = is_saved ? kSuccess : profile.run.exit_status();
+  if (!is_saved && status != kSuccess && profile.run.gravest == profile::Severity::warning)
+    status = kFailure;
+  if (profile.kernels.empty()) {
+    if (status != kSuccess) return status;
+    throw InputError({}, "there is no kernel to predict",
+                     profile.run.launches != 0
+                         ? "check --kernel, --launch-skip and --launch-count"
+                         : "see that the target launches one, and is linked with -cudart shared");
+  }
+
+  // A kernel that one GPU cannot run does not cost the others their predictions.
+  const std::size_t kernels = profile.kernels.size();
+  std::vector<findings::PricedKernel> priced(devices.size() * kernels);
+  std::vector<std::string> refusals(priced.size());
+  jobs::for_each_index(priced.size(), options.target.settings.threads, [&](std::size_t i) {
+    const model::Device& device = devices[i / kernels];
+    try {
+      priced[i] = findings::price(profile, i % kernels, device, options_for(options.model, device));
+    } catch (const InputError& error) {
+      refusals[i] = error.what();
+    }
+  });
+  std::erase_if(priced, [](const auto& each) { return each.prediction.name.empty(); });
+  std::erase(refusals, "");
+
+  Json document = report::prediction_document(profile, priced);
+  document["errors"] = refusals;
+  if (!options.json.empty()) report::write_document(options.json, document);
+  if (!priced.empty() && options.json != "-" && options.json != "/dev/stdout") {
+    fmt::print("{}{}", is_saved ? "" : "\n",
+               prediction_report(profile, priced, report::Terminal::of(stdout), options.top));
+    std::fflush(stdout);
+  }
+  for (const std::string& refusal : refusals) fmt::print(stderr, "{}\n", refusal);
+  return refusals.empty() ? status : kBadInput;
+}
+
+}  // namespace
+
+void add_predict_command(Subcommand& lanewise) {
+  Subcommand& command =
+      lanewise.subcommand("predict", "Predict time, energy and bottleneck on a GPU");
+  auto& options = command.state<Options>();
+  add_target_options(command, options.target);
+  for (Option& option : command.options) {
+    if (option.names == "TARGET") option.help = "run.lw, or " + option.help;
+    if (option.names == "--gpu")
+      option.help = "GPUs or device files, with commas between them (default a100)";
+  }
+  add_model_options(command, options.model);
+  command.flag("--all-blocks", options.all_blocks,
+               "Run every thread block, even where a sample would do");
+  command.option("--top", "N", options.top, "How many kernels to explain for each GPU (default 3)");
+  command.option("--json", "FILE", options.json,
+                 "Write every figure as JSON; - is standard output");
+  command.option("-o,--output", "run.lw", options.output, "Save the target's profile too");
+  command.example("lanewise predict --gpu a100,rtx4090 run.lw");
+  command.example("lanewise predict --gpu h100 --kernel blur --launch-count 1 --kill -- ./app");
+  command.action = [&options] { return run(options); };
+}
+
+}  // namespace lanewise::cli

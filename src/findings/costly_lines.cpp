@@ -1,0 +1,40 @@
+#include "findings/costly_lines.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "profile/attribution.hpp"
+
+namespace lanewise::findings {
+
+PricedKernel price(const profile::Profile& profile, std::size_t kernel, const model::Device& device,
+                   model::Options options) {
+  const profile::KernelProfile& counted = profile.kernels[kernel];
+  options.explain = true;
+  PricedKernel priced{kernel, predict(device, profile.module_of(counted), counted, options)};
+
+  const profile::Attribution attribution(profile, counted);
+  std::map<std::pair<std::string, std::uint32_t>, CostlyLine> lines;
+  const Location* where = nullptr;  // code that ptxas made up belongs with what stands before it
+  for (const model::PricedInstruction& instruction : priced.prediction.instructions) {
+    const auto function = std::ranges::find(counted.functions, instruction.from.function,
+                                            &engine::FunctionCounts::function);
+    if (function != counted.functions.end()) {
+      where = &attribution
+                   .at(function - counted.functions.begin(), instruction.from.block,
+                       instruction.from.instruction)
+                   .line;
+    }
+    if (where == nullptr || instruction.executed == 0) continue;
+    CostlyLine& line = lines[{where->file, where->line}];
+    line.where = *where;
+    line.bound_share += instruction.bound_share;
+    line.time_share += instruction.time_share;
+    line.machine_instructions += instruction.executed;
+  }
+  for (auto& [key, line] : lines) priced.lines.push_back(std::move(line));
+  std::ranges::stable_sort(priced.lines, std::greater(), &CostlyLine::bound_share);
+  return priced;
+}
+
+}  // namespace lanewise::findings

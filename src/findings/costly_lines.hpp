@@ -1,0 +1,28 @@
+// A profiled kernel's prediction, with its cost charged to source lines.
+#pragma once
+
+#include <vector>
+
+#include "model/predict.hpp"
+#include "profile/profile.hpp"
+
+namespace lanewise::findings {
+
+struct CostlyLine {
+  Location where;
+  double bound_share = 0;  // these three: sums of its instructions' figures
+  double time_share = 0;
+  double machine_instructions = 0;
+};
+
+struct PricedKernel {
+  std::size_t kernel = 0;  // into Profile::kernels
+  model::Prediction prediction;
+  std::vector<CostlyLine> lines;  // by falling share of the bound
+};
+
+// Explains, whatever the options say. Throws InputError as model::predict does.
+PricedKernel price(const profile::Profile& profile, std::size_t kernel, const model::Device& device,
+                   model::Options options);
+
+}  // namespace lanewise::findings

@@ -1,0 +1,197 @@
+#include "report/prediction_report.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "profile/sources.hpp"
+#include "report/profile_report.hpp"
+#include "support/text.hpp"
+
+namespace lanewise::report {
+namespace {
+
+using findings::PricedKernel;
+using model::Bound;
+using model::Prediction;
+using Kernels = std::vector<const PricedKernel*>;
+
+constexpr Table::Align kRight = Table::Align::right;
+constexpr std::size_t kListedKernels = 15;
+constexpr std::size_t kListedLines = 3;
+constexpr std::size_t kListedUnits = 4;
+constexpr std::size_t kFigureColumns = 72;
+constexpr std::size_t kLeastNameColumn = 20;
+constexpr double kNotableShare = 0.05;
+constexpr double kNotableGain = 1.01;
+
+std::string scaled(double micro, std::string_view unit) {
+  const auto [value, prefix] = micro >= 999.5e3 ? std::pair(micro / 1e6, "")
+                               : micro >= 999.5 ? std::pair(micro / 1e3, "m")
+                               : micro >= 1     ? std::pair(micro, "u")
+                                                : std::pair(micro * 1e3, "n");
+  return fmt::format("{:.{}f} {}{}", value,
+                     value >= 99.95   ? 0
+                     : value >= 9.995 ? 1
+                                      : 2,
+                     prefix, unit);
+}
+
+std::string busiest_units(const Prediction& prediction) {
+  std::vector<std::size_t> order(model::kResources);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t k) { return prediction.utilization[k]; });
+  std::vector<std::string> units;
+  for (const std::size_t k : std::span(order).first(kListedUnits)) {
+    if (!units.empty() && prediction.utilization[k] < kNotableShare) break;
+    units.push_back(
+        fmt::format("{} {}", name_of(static_cast<Bound>(k)), percent(prediction.utilization[k])));
+  }
+  return join(units, ", ");
+}
+
+std::string gains(const Prediction& prediction) {
+  std::vector<std::string> found;
+  const auto add = [&](std::string_view what, double time_us) {
+    if (prediction.time_us >= kNotableGain * time_us)
+      found.push_back(fmt::format("{:.2f}x without {}", prediction.time_us / time_us, what));
+  };
+  add("divergence", prediction.what_if->no_divergence_us);
+  add("uncoalesced accesses", prediction.what_if->coalesced_us);
+  add("bank conflicts", prediction.what_if->no_bank_conflicts_us);
+  return found.empty()
+             ? "under 1% each from removing divergence, uncoalesced accesses or bank conflicts"
+             : join(found, "; ");
+}
+
+class Writer {
+ public:
+  Writer(const profile::Profile& profile, const Terminal& terminal)
+      : profile_(profile), terminal_(terminal), source_(profile) {}
+
+  void heading() {
+    text_ += bold(shorten("Predictions for " + printable(join(profile_.run.target, " ")),
+                          terminal_.width)) +
+             "\n";
+    text_ += terminal_.wrap("",
+                            "From a model of the machine code; nothing ran on a GPU. Times sum a "
+                            "kernel's launches, and leave out copies and host code.");
+    if (const std::string ending = describe_ending(profile_.run); !ending.empty())
+      text_ += terminal_.paint(profile_.run.killed ? Style::dim : Style::red, ending) + "\n";
+  }
+
+  void gpu(Kernels kernels, std::size_t explained) {
+    std::ranges::stable_sort(kernels, std::greater(),
+                             [](const PricedKernel* each) { return each->prediction.time_us; });
+    double time_us = 0;
+    double energy_uj = 0;
+    for (const PricedKernel* kernel : kernels) {
+      time_us += kernel->prediction.time_us;
+      energy_uj += kernel->prediction.energy_uj;
+    }
+    const Prediction& first = kernels.front()->prediction;
+    text_ +=
+        fmt::format("\n{}\n", bold(fmt::format("{}: {} and {} predicted", printable(first.gpu),
+                                               duration_text(time_us), energy_text(energy_uj))));
+    text_ += terminal_.wrap(
+        "  ", first.validation.empty()
+                  ? "This model is not validated on this GPU."
+                  : "Measured error on this GPU: " + printable(first.validation) + ".");
+    table(kernels, std::max(explained, kListedKernels));
+    for (std::size_t i = 0; i < std::min(explained, kernels.size()); ++i) details(*kernels[i]);
+  }
+
+  std::string finish() && { return std::move(text_); }
+
+ private:
+  std::string bold(std::string_view text) const { return terminal_.paint(Style::bold, text); }
+
+  void table(const Kernels& kernels, std::size_t listed) {
+    Table table({{"kernel"},
+                 {"launches", kRight},
+                 {"time", kRight},
+                 {"energy", kRight},
+                 {"bound"},
+                 {"occupancy", kRight},
+                 {"registers", kRight}});
+    const std::size_t width =
+        std::max(terminal_.width, kFigureColumns + kLeastNameColumn) - kFigureColumns;
+    for (std::size_t i = 0; i < std::min(listed, kernels.size()); ++i) {
+      const Prediction& each = kernels[i]->prediction;
+      table.add_row({short_kernel_name(each.name, width), with_commas(each.launches),
+                     duration_text(each.time_us) + (each.sampled_share < 1 ? " (sampled)" : ""),
+                     energy_text(each.energy_uj), std::string(name_of(each.bound)),
+                     percent(each.occupancy.fraction), std::to_string(each.registers)});
+    }
+    text_ += "\n" + table.render(terminal_, 2);
+    if (kernels.size() > listed)
+      text_ += fmt::format("  and {} more, in --json\n", kernels.size() - listed);
+  }
+
+  void details(const PricedKernel& kernel) {
+    const Prediction& prediction = kernel.prediction;
+    text_ += fmt::format("\n  {} is bound by {}\n", bold(short_kernel_name(prediction.name)),
+                         describe(prediction.bound));
+    const auto row = [&](std::string_view title, const std::string& text) {
+      text_ += terminal_.wrap(fmt::format("    {:<11}", title), text);
+    };
+    row("busy", busiest_units(prediction));
+    row("occupancy",
+        fmt::format(
+            "{} of {} on each SM, limited by {}",
+            counted(prediction.occupancy.blocks_per_sm, "block"),
+            counted(prediction.occupancy.warps_per_sm / prediction.occupancy.blocks_per_sm, "warp"),
+            name_of(prediction.occupancy.limit)));
+    row("work",
+        fmt::format(
+            "{} machine instructions, {}B from L2, {}B from DRAM, at {:.0f} MHz and {:.0f} W",
+            abbreviated(prediction.machine_instructions), bytes(prediction.l2_bytes),
+            bytes(prediction.dram_bytes), prediction.clock_mhz, prediction.power_w()));
+    if (prediction.stack_bytes != 0)
+      row("local",
+          fmt::format("{} bytes for each thread, in arrays and spills", prediction.stack_bytes));
+    if (prediction.what_if) row("gain", gains(prediction));
+    for (const std::string& note : prediction.notes) row("note", note);
+    for (std::size_t i = 0; i < std::min(kListedLines, kernel.lines.size()); ++i) {
+      const findings::CostlyLine& line = kernel.lines[i];
+      if (prediction.bound == Bound::launch || (i > 0 && line.bound_share < kNotableShare)) break;
+      text_ += fmt::format("    {}:{}: {} of the bound\n", printable(short_path(line.where.file)),
+                           line.where.line, percent(line.bound_share));
+      if (const std::string_view code = source_.line(line.where); !code.empty())
+        text_ += terminal_.source_line(line.where.line, code, 6);
+    }
+  }
+
+  static std::string bytes(double count) {
+    const std::string text = abbreviated(count);
+    return text.find(' ') == std::string::npos ? text + " " : text;
+  }
+
+  const profile::Profile& profile_;
+  const Terminal& terminal_;
+  profile::SourceText source_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string duration_text(double microseconds) { return scaled(microseconds, "s"); }
+std::string energy_text(double microjoules) { return scaled(microjoules, "J"); }
+
+std::string prediction_report(const profile::Profile& profile,
+                              std::span<const PricedKernel> kernels, const Terminal& terminal,
+                              std::size_t explained) {
+  Writer writer(profile, terminal);
+  writer.heading();
+  for (std::size_t next = 0; next < kernels.size();) {
+    Kernels own{&kernels[next++]};
+    while (next < kernels.size() && kernels[next].prediction.gpu == own.front()->prediction.gpu)
+      own.push_back(&kernels[next++]);
+    writer.gpu(std::move(own), explained);
+  }
+  return std::move(writer).finish();
+}
+
+}  // namespace lanewise::report
