@@ -128,9 +128,10 @@ class FlowSolver {
     double largest = 1;
     for (const auto& [copies, said] : evidence_)
       largest = std::max(largest, said.lanes / counts_.threads());
+    const double unit = 100 * std::sqrt(largest);  // keeps the least cost above Clp's tolerance
     LinearProgram program;
     for (const MachineBlock& block : kernel_.blocks)
-      program.add_unknown(kReluctance * (block.end - block.first) / largest);
+      program.add_unknown(unit * kReluctance * (block.end - block.first) / largest);
     std::vector<LinearProgram::Terms> entering(blocks);
     std::vector<std::vector<int>> edges(blocks);
     for (std::uint32_t i = 0; i < blocks; ++i) {
@@ -142,7 +143,7 @@ class FlowSolver {
         entering[next].emplace_back(edges[i].back(), 1);
       }
       // A thread may fault or be killed anywhere, but that is the last explanation.
-      leaving.emplace_back(program.add_unknown(block.leaves || block.successors.empty() ? 0 : 1e6),
+      leaving.emplace_back(program.add_unknown(block.leaves || block.successors.empty() ? 0 : unit * 1e6),
                            1);
       program.require(leaving, 0);
       for (const std::uint32_t callee : block.callees) entering[callee].emplace_back(i, 1);
@@ -155,7 +156,7 @@ class FlowSolver {
     for (const auto& [copies, said] : evidence_) {
       const double wanted = said.lanes / counts_.threads();
       // Errors are relative, and a block that should not run at all is held to the entry's scale.
-      const double cost = said.weight / (wanted == 0 ? 1 : std::max(wanted, kSmallestCount));
+      const double cost = unit * said.weight / (wanted == 0 ? 1 : std::max(wanted, kSmallestCount));
       LinearProgram::Terms terms{{program.add_unknown(cost), 1}, {program.add_unknown(cost), -1}};
       for (const auto& [block, times] : copies) terms.emplace_back(block, times);
       program.require(terms, wanted);

@@ -1,0 +1,87 @@
+#include "model/flow.hpp"
+
+#include <gtest/gtest.h>
+
+#include "ptx/parser.hpp"
+
+namespace lanewise::model {
+namespace {
+
+// The machine code is written by hand, as ptxas might have made it of this loop.
+class Flow : public testing::Test {
+ protected:
+  static constexpr PtxPlace kLoad{0, 0, 0};
+  static constexpr PtxPlace kSine{0, 1, 0};
+  static constexpr PtxPlace kStore{0, 2, 0};
+
+  void add_block(const std::vector<std::pair<const char*, PtxPlace>>& code,
+                 std::vector<std::uint32_t> successors) {
+    const std::uint32_t first = machine.instructions.size();
+    for (const auto& [opcode, from] : code)
+      machine.instructions.push_back({{.opcode = opcode}, {}, from});
+    const bool leaves = successors.empty();
+    machine.blocks.push_back({first,
+                              static_cast<std::uint32_t>(machine.instructions.size()),
+                              std::move(successors),
+                              {},
+                              leaves});
+  }
+
+  // For two warps, whose lanes go round the loop so often in all.
+  std::vector<BlockFlow> solve(std::uint64_t warps, std::uint64_t lanes) const {
+    const engine::BlockCounts once{2, 64, {{2, 64}}};
+    const profile::KernelProfile kernel{
+        .shapes = {{.block = {64}, .launches = 1, .blocks = 1, .threads = 64}},
+        .functions = {{0, {once, {warps, lanes, {{warps, lanes}, {warps, lanes}}}, once}}}};
+    return solve_flow(machine, PtxCounts(module, kernel));
+  }
+
+  ptx::Module module = ptx::parse(R"(.version 8.0
+    .target sm_80
+    .address_size 64
+    .entry k() {
+      .reg .f32 %x; .reg .pred %p;
+      ld.global.f32 %x, [0];
+    again:
+      sin.approx.f32 %x, %x;
+      @%p bra again;
+      st.global.f32 [0], %x;
+    })",
+                                  "k.ptx");
+  MachineKernel machine;
+};
+
+TEST_F(Flow, SharesALinesCountAmongItsCopies) {
+  add_block({{"LDG", kLoad}}, {1});
+  add_block({{"MUFU", kSine}, {"MUFU", kSine}, {"MUFU", kSine}, {"MUFU", kSine}, {"BRA", {}}},
+            {1, 2});
+  add_block({{"MUFU", kSine}, {"STG", kStore}}, {});
+  const std::vector<BlockFlow> flows = solve(2 * 41, 64 * 41);
+  EXPECT_NEAR(flows[1].warps, 2 * 10, 1e-6);
+  EXPECT_NEAR(flows[1].edges[0], 64 * 9, 1e-6);
+  EXPECT_NEAR(flows[2].warps, 2, 1e-6);
+}
+
+TEST_F(Flow, KeepsWarpsThatLanesHaveLeft) {
+  add_block({{"LDG", kLoad}}, {1});
+  add_block({{"MUFU", kSine}}, {1, 2});
+  add_block({{"STG", kStore}}, {});
+  const std::vector<BlockFlow> flows = solve(200, 800);
+  EXPECT_NEAR(flows[1].lanes, 800, 1e-6);
+  EXPECT_NEAR(flows[1].warps, 200, 1e-6);
+}
+
+TEST_F(Flow, IsNotMisledByHoistedCodeAndLeavesUnknownPathsCold) {
+  add_block({{"LDG", kLoad}, {"FMUL", kSine}}, {1});
+  add_block({{"MUFU", kSine}}, {2, 3});
+  add_block({{"CALL", {}}}, {3});
+  add_block({{"BRA", {}}}, {1, 4});
+  add_block({{"STG", kStore}}, {});
+  const std::vector<BlockFlow> flows = solve(2'000'000, 64'000'000);
+  EXPECT_NEAR(flows[0].warps, 2, 1e-6);
+  EXPECT_EQ(flows[2].warps, 0);
+  EXPECT_NEAR(flows[3].warps, 2'000'000, 1e-3);
+}
+
+}  // namespace
+}  // namespace lanewise::model
