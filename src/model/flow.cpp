@@ -143,8 +143,8 @@ class FlowSolver {
         entering[next].emplace_back(edges[i].back(), 1);
       }
       // A thread may fault or be killed anywhere, but that is the last explanation.
-      leaving.emplace_back(program.add_unknown(block.leaves || block.successors.empty() ? 0 : unit * 1e6),
-                           1);
+      leaving.emplace_back(
+          program.add_unknown(block.leaves || block.successors.empty() ? 0 : unit * 1e6), 1);
       program.require(leaving, 0);
       for (const std::uint32_t callee : block.callees) entering[callee].emplace_back(i, 1);
       if (block.has_other_callers) entering[i].emplace_back(program.add_unknown(0), 1);

@@ -262,7 +262,12 @@ Prediction predict(const Device& device, const ptx::Module& module,
   check_rates(device);
   if (kernel.functions.empty() || PtxCounts(module, kernel).warps() <= 0)
     throw InputError({}, fmt::format("{} has no counted launch to price", demangle(kernel.name)));
-  const Subject subject(device, module, kernel);
+  return predict(Subject(device, module, kernel), options);
+}
+
+Prediction predict(const Subject& subject, const Options& options) {
+  const Device& device = subject.device;
+  const profile::KernelProfile& kernel = subject.kernel;
   const std::vector<Group> groups = group_launches(subject, options);
   Prediction prediction{.gpu = device.name,
                         .name = kernel.name,
@@ -277,7 +282,7 @@ Prediction predict(const Device& device, const ptx::Module& module,
       options.clock_mhz.value_or(device.boost_clock_mhz * device.rates.clock_ratio);
   const Pricing pricing(subject, groups, Without::nothing);
   price_within_power_limit(pricing, device, clock_mhz, prediction);
-  add_notes(kernel, module, prediction);
+  add_notes(kernel, subject.module, prediction);
   if (prediction.clock_mhz < clock_mhz) {
     prediction.notes.push_back(
         fmt::format("the power limit of {:g} W holds the clock at {:.0f} MHz",

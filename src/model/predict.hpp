@@ -24,6 +24,10 @@ struct Options {
 Prediction predict(const Device& device, const ptx::Module& module,
                    const profile::KernelProfile& kernel, const Options& options = {});
 
+// The same for a kernel that is compiled already (demand.hpp), to price it many times.
+struct Subject;
+Prediction predict(const Subject& subject, const Options& options = {});
+
 // The same where nothing has run, from static block frequencies and the divergence analysis, for a
 // launch that fills the GPU. Its figures serve only to compare versions of one kernel.
 Prediction estimate(const Device& device, const ptx::Module& module, ptx::FunctionId kernel,
