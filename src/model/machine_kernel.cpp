@@ -81,7 +81,6 @@ std::vector<PtxPlace> places_by_line(const ptx::Module& module, const std::strin
                                   ptx::FunctionId kernel, std::uint32_t architecture,
                                   const std::vector<PtxPlace>& places) {
   const std::string& cause = error.cause();
-  if (!cause.starts_with("ptxas failed")) throw error;
   const std::string name = demangle(module.functions[kernel].name);
   const std::size_t colon = cause.find(" : ");
   const std::string_view reason =
@@ -169,6 +168,7 @@ void connect_calls(MachineKernel& kernel, const std::map<std::string, std::uint3
       const toolchain::SassInstruction& call = kernel.instructions[i].sass;
       if (call.opcode != "CALL") continue;
       std::vector<std::uint32_t> callees;
+      callees.reserve(call.targets.size());
       for (const std::uint32_t target : call.targets) {
         callees.push_back(
             std::ranges::upper_bound(kernel.blocks, target, {}, &MachineBlock::first) -
@@ -206,6 +206,7 @@ MachineKernel compile(const ptx::Module& module, ptx::FunctionId kernel,
   try {
     bytes = toolchain::assemble(text, architecture, name);
   } catch (const InputError& error) {
+    if (!error.cause().starts_with("ptxas failed")) throw;
     explain_refusal(error, module, kernel, architecture, places);
   }
   toolchain::SassListing listing = toolchain::disassemble(

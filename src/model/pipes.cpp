@@ -3,6 +3,7 @@
 #include "model/pipes.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <initializer_list>
 
 namespace lanewise::model {
@@ -48,7 +49,7 @@ double multiply_adds(const SassInstruction& instruction) {
   for (const std::string& modifier : instruction.modifiers) {
     const bool is_tall = modifier.starts_with("168");
     if (!is_tall && !modifier.starts_with("88")) continue;
-    return (is_tall ? 16 : 8) * 8 * std::max(std::atoi(&modifier[is_tall ? 3 : 2]), 1);
+    return (is_tall ? 16 : 8) * 8 * std::max(std::strtod(&modifier[is_tall ? 3 : 2], nullptr), 1.0);
   }
   return 1024;
 }
