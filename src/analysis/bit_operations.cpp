@@ -219,7 +219,7 @@ Value BitOperations::compare(Comparison comparison, const Value& a, const Value&
   if (!b.is_uniform()) return Value::divergent(1);
   const bool spans_grid = !a.is_exact() && low_mask(a.magnitude) > kMaxBlockThreads;
   if (spans_grid && seldom_crosses(a, kLargeSize)) return Value::uniform(1);
-  if (!ordered) return Value::divergent(1);
+  if (!ordered || b.known == 0) return Value::divergent(1);
 
   // All lanes lie in one aligned window, which is on one side of a bound at a window's edge.
   const unsigned window = uniform_from(a);

@@ -27,8 +27,9 @@ ControlDivergence::ControlDivergence(const FlowGraph& flow)
       split_{&NodeControl::split, std::vector<Node>(flow.nodes.size()),
              std::vector<bool>(flow.cycles.size())},
       is_mixed_(flow.cycles.size()),
+      in_uneven_(flow.cycles.size()),
       uneven_(flow.cycles.size(), kNoCulprit),
-      nearest_uneven_(flow.cycles.size(), kNoCycle) {
+      uneven_tree_(2 * flow.cycles.size()) {
   std::iota(split_.next.begin(), split_.next.end(), 0);
   skipped_ = split_;
   skipped_.fact = &NodeControl::skipped;
@@ -36,8 +37,12 @@ ControlDivergence::ControlDivergence(const FlowGraph& flow)
 
 Culprit ControlDivergence::left_at_different_times(Node definition, Node user) const {
   const CycleId cycle = flow_.cycle_of(definition);
-  if (cycle == kNoCycle || nearest_uneven_[cycle] == kNoCycle) return kNoCulprit;
-  const CycleId uneven = nearest_uneven_[cycle];
+  if (cycle == kNoCycle || !in_uneven_[cycle]) return kNoCulprit;
+  CycleId largest = 0;
+  for (std::size_t at = uneven_.size() + cycle; at > 0; at /= 2) {
+    largest = std::max(largest, uneven_tree_[at]);
+  }
+  const CycleId uneven = largest - 1;
   return flow_.nest.contains(uneven, user) ? kNoCulprit : uneven_[uneven];
 }
 
@@ -158,19 +163,20 @@ void ControlDivergence::mix(CycleId cycle, Culprit culprit) {
 }
 
 void ControlDivergence::add_uneven_cycle(CycleId cycle, Culprit culprit) {
-  if (uneven_[cycle] != kNoCulprit) return;
-  for (CycleId inner = cycle; inner < flow_.nest.cycles[cycle].descendants_end;) {
-    if (uneven_[inner] != kNoCulprit) {
-      inner = flow_.nest.cycles[inner].descendants_end;
-      continue;
-    }
-    if (std::exchange(nearest_uneven_[inner], cycle) == kNoCycle) {
-      const std::vector<Node>& members = flow_.cycles[inner].members;
-      changed_nodes.insert(changed_nodes.end(), members.begin(), members.end());
-    }
-    changed_cycles.push_back(inner++);
-  }
+  if (is_uneven(cycle)) return;
   uneven_[cycle] = culprit;
+  changed_cycles.push_back(cycle);
+  for_new_cycles(in_uneven_, cycle, [&](const FlowCycle& inner) {
+    changed_nodes.insert(changed_nodes.end(), inner.members.begin(), inner.members.end());
+  });
+  const auto cover = [&](std::size_t at) {
+    uneven_tree_[at] = std::max(uneven_tree_[at], cycle + 1);
+  };
+  std::size_t end = uneven_.size() + flow_.nest.cycles[cycle].descendants_end;
+  for (std::size_t begin = uneven_.size() + cycle; begin < end; begin /= 2, end /= 2) {
+    if (begin % 2 != 0) cover(begin++);
+    if (end % 2 != 0) cover(--end);
+  }
 }
 
 // Control dependence: the nodes from each successor up to the branch's post-dominator.
@@ -213,14 +219,30 @@ void ControlDivergence::stagger(Node node, Culprit culprit) {
   flood(flow_.successors[node], &NodeControl::staggered_on_entry, true, culprit);
 }
 
+void ControlDivergence::hold_back(Node node, bool skipped, bool at_barrier, Culprit culprit) {
+  // The lanes that are held stay in step with each other, up to where others can join them.
+  const CycleId cycle = flow_.cycle_of(node);
+  std::vector<Node> starts{node};
+  if (skipped) {
+    stagger(node, culprit);
+  } else {
+    starts = cycle == kNoCycle ? flow_.frontiers[node]
+                               : flow_.forward[flow_.cycles[flow_.cycles[cycle].outermost].latch];
+    flood(starts, &NodeControl::staggered_on_entry, true, culprit);
+  }
+  if (at_barrier) flood(starts, &NodeControl::adrift, false, culprit);
+}
+
 void ControlDivergence::set_everywhere(Fact fact, Culprit culprit) {
   if (nodes_[0].*fact != kNoCulprit) return;  // nothing else marks the entry
   for (Node node = 0; node < nodes_.size(); ++node) set(node, fact, culprit);
 }
 
-void ControlDivergence::enter(Culprit split, Culprit reduced, Culprit staggered) {
+void ControlDivergence::enter(Culprit split, const NodeControl& call, Culprit staggered) {
   if (split != kNoCulprit) set_everywhere(&NodeControl::split, split);
-  if (reduced != kNoCulprit) flood({0}, &NodeControl::reduced, false, reduced);
+  for (const Fact fact : {&NodeControl::reduced, &NodeControl::adrift}) {
+    if (call.*fact != kNoCulprit) flood({0}, fact, false, call.*fact);
+  }
   if (staggered != kNoCulprit) stagger(0, staggered);
 }
 

@@ -17,7 +17,7 @@ namespace lanewise::analysis {
 
 // The caller's name for a divergent choice.
 using Culprit = std::uint32_t;
-inline constexpr Culprit kNoCulprit = ~Culprit{0};
+inline constexpr Culprit kNoCulprit = ~Culprit{0};  // so the least of several is one that exists
 
 struct NodeControl {
   Culprit joins = kNoCulprit;       // lanes arrive together along different edges:
@@ -30,6 +30,8 @@ struct NodeControl {
   // barrier), or anywhere in it.
   Culprit staggered_on_entry = kNoCulprit;
   Culprit staggered = kNoCulprit;
+  // Lanes may have passed different numbers of barriers, so that no barrier brings them together.
+  Culprit adrift = kNoCulprit;
 
   bool edge_joins(std::size_t predecessor) const { return joining_edges >> predecessor % 32 & 1; }
 };
@@ -45,16 +47,21 @@ class ControlDivergence {
   // Why lanes may leave a cycle around the node at different times.
   Culprit uneven_cycle(Node node) const;
 
+  bool is_uneven(CycleId cycle) const { return uneven_[cycle] != kNoCulprit; }
+
   // Lanes may take different ways out of the node.
   void diverge(Node branch, Culprit culprit);
-  // Lanes wait at the node for others, which could have to run ahead for that.
+  // Lanes may execute the node, and what follows, at different times.
   void stagger(Node node, Culprit culprit);
+  // Only some lanes are held at the node, so they fall out of step with the others. If it is
+  // `skipped`, those may be as near as its own block.
+  void hold_back(Node node, bool skipped, bool at_barrier, Culprit culprit);
   void mix(CycleId cycle, Culprit culprit);
   void mix_function(Culprit culprit) { set_everywhere(&NodeControl::mixed, culprit); }
   // What holds at a call holds at the callee's entry.
-  void enter(Culprit split, Culprit reduced, Culprit staggered);
+  void enter(Culprit split, const NodeControl& call, Culprit staggered);
 
-  // What changed, for the caller to take: nodes, and cycles whose values escape differently.
+  // What changed, for the caller to take: nodes, and cycles that became uneven.
   std::vector<Node> changed_nodes;
   std::vector<CycleId> changed_cycles;
 
@@ -85,8 +92,11 @@ class ControlDivergence {
   Region split_;
   Region skipped_;
   std::vector<bool> is_mixed_;
-  std::vector<Culprit> uneven_;          // for each cycle
-  std::vector<CycleId> nearest_uneven_;  // the innermost such cycle around each, itself included
+  std::vector<bool> in_uneven_;  // for each cycle
+  std::vector<Culprit> uneven_;
+  // A segment tree over the cycles. The largest entry above a cycle's leaf is 1 more than the
+  // innermost uneven cycle that holds it.
+  std::vector<CycleId> uneven_tree_;
 };
 
 }  // namespace lanewise::analysis

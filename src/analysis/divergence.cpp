@@ -8,7 +8,7 @@ namespace lanewise::analysis {
 namespace {
 
 // A chain of causes can be as long as the kernel, and every branch has one.
-constexpr std::size_t kMaxLinks = 40;
+constexpr std::size_t kMaxLinks = 32;
 
 std::optional<Site> site_of(const Solver& solver, ValueId id) {
   const Frame& frame = solver.frame_of(id);

@@ -84,6 +84,7 @@ Verdict Solver::Cursor::worst_input() const {
 }
 
 Culprit Solver::Cursor::staggered() const {
+  if (control().adrift != kNoCulprit) return control().adrift;
   if (control().staggered != kNoCulprit || step.after_barrier) return control().staggered;
   return control().staggered_on_entry;
 }
@@ -164,14 +165,28 @@ void Solver::enqueue_callers(const Frame& frame) {
   for (const CallSite& site : frame.callers) enqueue(frames_[site.frame], site.step);
 }
 
+// What leaves an uneven cycle inside this one was seen to when that became uneven.
+void Solver::enqueue_outside_users(const Frame& frame, CycleId cycle) {
+  const std::vector<graph::Cycle>& cycles = frame.ssa.flow.nest.cycles;
+  const CycleId end = cycles[cycle].descendants_end;
+  for (CycleId inner = cycle; inner < end;) {
+    const Escapes& escapes = frame.ssa.escapes[inner];
+    const bool stay_inside = escapes.least_cycle >= cycle && escapes.greatest_cycle < end;
+    if (stay_inside || (inner != cycle && frame.control.is_uneven(inner))) {
+      inner = cycles[inner].descendants_end;
+      continue;
+    }
+    for (const StepId step : escapes.users) enqueue(frame, step);
+    ++inner;
+  }
+}
+
 void Solver::enqueue_control_changes(Frame& frame) {
   for (const Node node : frame.control.changed_nodes) {
     for (const StepId step : frame.ssa.steps_in(node)) enqueue(frame, step);
     if (node == frame.ssa.flow.exit) enqueue_callers(frame);
   }
-  for (const CycleId cycle : frame.control.changed_cycles) {
-    for (const StepId step : frame.ssa.outside_users[cycle]) enqueue(frame, step);
-  }
+  for (const CycleId cycle : frame.control.changed_cycles) enqueue_outside_users(frame, cycle);
   frame.control.changed_nodes.clear();
   frame.control.changed_cycles.clear();
 }

@@ -83,6 +83,7 @@ class Solver {
   void run();
   void enqueue(const Frame& frame, StepId step);
   void enqueue_callers(const Frame& frame);
+  void enqueue_outside_users(const Frame& frame, CycleId cycle);
   void enqueue_control_changes(Frame& frame);
   void update(const Frame& frame, DefinitionId definition, const Verdict& verdict);
   void evaluate(Frame& frame, StepId id);

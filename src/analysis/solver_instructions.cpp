@@ -134,8 +134,10 @@ void Solver::branch(Frame& frame, const Cursor& at) {
 void Solver::synchronize(Frame& frame, const Cursor& at) {
   if (polls(at.instruction()) || at.instruction().opcode == Opcode::unknown) poll(frame, at);
   if (!waits_for_others(at)) return;
-  const Culprit guard = at.divergent_guard();
-  meet(frame, at, at.split(), guard != kNoCulprit ? guard : at.control().skipped);
+  // Lanes that are out of step can come to any iteration of it. Only a barrier ends a stagger.
+  const Culprit late = is_block_barrier(at.instruction()) ? at.control().adrift : at.staggered();
+  meet(frame, at, std::min(at.split(), late),
+       std::min({at.divergent_guard(), at.control().skipped, late}));
 }
 
 // Lanes that pass by a barrier or warp operation cannot wait at the usual join for those that are
@@ -143,7 +145,8 @@ void Solver::synchronize(Frame& frame, const Cursor& at) {
 void Solver::meet(Frame& frame, const Cursor& at, Culprit split, Culprit skipped) {
   const bool proves = threads_.scope() == Scope::warp || threads_.scope() == Scope::row;
   if (split == kNoCulprit || !proves || !sync_dependence_) return;
-  frame.control.stagger(at.step.node, split);
+  const bool at_barrier = member_mask(at.instruction()) == nullptr;
+  frame.control.hold_back(at.step.node, skipped != kNoCulprit, at_barrier, split);
   if (!frame.callers.empty() && frame.split_meeting == kNoCulprit) {
     frame.split_meeting = split;
     frame.control.mix_function(split);
@@ -153,8 +156,8 @@ void Solver::meet(Frame& frame, const Cursor& at, Culprit split, Culprit skipped
   if (skipped == kNoCulprit || innermost == kNoCycle) return;
   // A barrier on the way round stops them, unless they are awaited at a barrier themselves.
   const FlowCycle& cycle = frame.ssa.flow.cycles[innermost];
-  const CycleId reach =
-      member_mask(at.instruction()) != nullptr ? cycle.outermost_without_barrier : cycle.outermost;
+  const bool passes_barriers = at_barrier || at.control().adrift != kNoCulprit;
+  const CycleId reach = passes_barriers ? cycle.outermost : cycle.outermost_without_barrier;
   if (reach != kNoCycle) frame.control.mix(reach, skipped);
 }
 
@@ -173,7 +176,7 @@ void Solver::call(Frame& frame, const Cursor& at) {
   for (const FrameId callee : callees) enter(frame, at, frames_[callee]);
   if (calls_unknown_code(module_, code)) {
     poll(frame, at);
-    meet(frame, at, at.split(), at.split());
+    meet(frame, at, std::min(at.split(), at.staggered()), std::min(at.split(), at.staggered()));
   }
 
   const bool known = code.operands[1].kind == Kind::function && !callees.empty();
@@ -215,7 +218,7 @@ void Solver::enter(Frame& frame, const Cursor& at, Frame& callee) {
   if (split == kNoCulprit && code.operands[1].kind == Kind::reg) {
     split = at.culprit_in(code.operands[1].id);
   }
-  if (sync_dependence_) callee.control.enter(split, at.control().reduced, at.staggered());
+  if (sync_dependence_) callee.control.enter(split, at.control(), at.staggered());
   enqueue_control_changes(callee);
 
   if (callee.polls) poll(frame, at);

@@ -36,6 +36,7 @@ class PhiPlacement {
 
   // The cells that need a phi, for each node.
   std::vector<std::vector<Cell>> place() && {
+    for (const auto& [cell, node] : in_cycles_) cover_side_entries(cell, node);
     std::ranges::sort(writes_);
     for (const auto& [cell, node] : writes_) {
       if (node != tops_[cell]) spread(cell, node);
@@ -44,11 +45,25 @@ class PhiPlacement {
   }
 
  private:
-  void note(Cell cell, Node node, bool writes) {
+  void cover(Cell cell, Node node) {
     std::optional<Node>& top = tops_[cell];
     if (!top) top = node;
     while (!flow_.dominates(*top, node)) top = flow_.nodes[*top].dominator;
+  }
+
+  void note(Cell cell, Node node, bool writes) {
+    cover(cell, node);
     if (writes) writes_.emplace_back(cell, node);
+    if (!is_reducible_ && flow_.cycle_of(node) != kNoCycle) in_cycles_.emplace_back(cell, node);
+  }
+
+  // The acyclic graph does not show that the header is also reached from the cycle's other entries.
+  void cover_side_entries(Cell cell, Node node) {
+    CycleId id = flow_.cycle_of(node);
+    for (; id != kNoCycle && !flow_.nest.contains(id, *tops_[cell]);
+         id = flow_.nest.cycles[id].parent) {
+      if (!flow_.nest.cycles[id].reducible) cover(cell, flow_.cycles[id].latch);
+    }
   }
 
   void spread(Cell cell, Node from) {
@@ -73,8 +88,10 @@ class PhiPlacement {
   }
 
   const FlowGraph& flow_;
+  bool is_reducible_ = std::ranges::all_of(flow_.nest.cycles, &graph::Cycle::reducible);
   std::vector<std::optional<Node>> tops_;  // the common dominator of each cell's mentions
   std::vector<std::pair<Cell, Node>> writes_;
+  std::vector<std::pair<Cell, Node>> in_cycles_;
   std::vector<std::vector<Cell>> phis_;
   std::vector<Node> pending_;
 };
@@ -202,15 +219,25 @@ void Ssa::index_users() {
   for (const Use& use : uses) ++users_begin_[use.definition];
   std::partial_sum(users_begin_.begin(), users_begin_.end(), users_begin_.begin());
   users_.resize(uses.size());
-  outside_users.resize(flow.cycles.size());
+  escapes.resize(flow.cycles.size());
+  const auto widen = [](Escapes& range, CycleId least, CycleId greatest) {
+    range.least_cycle = std::min(range.least_cycle, least);
+    range.greatest_cycle = std::max(range.greatest_cycle, greatest);
+  };
   for (StepId id = 0; id < steps.size(); ++id) {
     for (const Use& use : uses_of(steps[id])) {
       users_[--users_begin_[use.definition]] = id;
       const CycleId cycle = flow.cycle_of(step_of(use.definition).node);
       if (cycle != kNoCycle && !flow.nest.contains(cycle, steps[id].node)) {
-        outside_users[cycle].push_back(id);
+        escapes[cycle].users.push_back(id);
+        widen(escapes[cycle], flow.cycle_of(steps[id].node), flow.cycle_of(steps[id].node));
       }
     }
+  }
+  for (CycleId cycle = escapes.size(); cycle-- > 0;) {
+    const CycleId parent = flow.nest.cycles[cycle].parent;
+    if (parent == kNoCycle) continue;
+    widen(escapes[parent], escapes[cycle].least_cycle, escapes[cycle].greatest_cycle);
   }
 }
 

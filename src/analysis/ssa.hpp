@@ -52,6 +52,14 @@ struct Definition {
   StepId step = 0;
 };
 
+// The uses outside a cycle of what is defined in it.
+struct Escapes {
+  std::vector<StepId> users;  // of its own members' definitions
+  // The range of the users' innermost cycles, for the cycles inside this one too.
+  CycleId least_cycle = kNoCycle;
+  CycleId greatest_cycle = 0;
+};
+
 class Ssa {
  public:
   // The function must be defined, and its known instructions verified.
@@ -94,8 +102,7 @@ class Ssa {
   std::vector<Step> steps;
   std::vector<Use> uses;
   std::vector<Definition> definitions;
-  // For each cycle, the steps outside it that use a definition of one of its own members.
-  std::vector<std::vector<StepId>> outside_users;
+  std::vector<Escapes> escapes;  // for each cycle
 
  private:
   void add_step(Step step, std::span<const Cell> reads, std::span<const Cell> writes);

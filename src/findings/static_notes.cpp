@@ -10,7 +10,7 @@ namespace {
 using analysis::Link;
 using analysis::Reason;
 
-constexpr std::size_t kMaxNotes = 6;
+constexpr std::size_t kMaxNotes = 5;
 
 std::string special_name(const ptx::Instruction& instruction) {
   for (const ptx::Operand& operand : instruction.operands) {
@@ -24,17 +24,17 @@ std::string special_name(const ptx::Instruction& instruction) {
 }
 
 std::string wording(const Link& link, const ptx::Instruction& instruction, bool loses_stride) {
-  const std::string mnemonic = ptx::mnemonic(instruction);
+  const auto mnemonic = [&] { return ptx::mnemonic(instruction); };
   switch (link.reason) {
     case Reason::special_register: return special_name(instruction) + " differs between threads";
-    case Reason::per_lane_result: return mnemonic + " can give each thread another result";
+    case Reason::per_lane_result: return mnemonic() + " can give each thread another result";
     case Reason::local_memory: return "this reads local memory, of which each thread has its own";
     case Reason::generic_memory:
       return "this pointer may lead to local memory, of which each thread has its own";
     case Reason::volatile_memory: return "this volatile load can see another value in each thread";
     case Reason::unknown_instruction:
       return fmt::format("the instruction {} is unknown, so its result counts as divergent",
-                         mnemonic);
+                         mnemonic());
     case Reason::unknown_callee: return "the function called here is unknown, and so is its result";
     case Reason::undefined: return "this may read a value that was never set";
     case Reason::address: return "each thread loads from another address";
@@ -51,35 +51,60 @@ std::string wording(const Link& link, const ptx::Instruction& instruction, bool 
       return "so threads can get here at different times, and see different values";
     case Reason::operand: break;
   }
-  if (loses_stride) return mnemonic + " leaves no fixed step from thread to thread";
-  return link.value.is_divergent() ? "this value depends on it"
-                                   : "this value is " + analysis::to_string(link.value);
+  if (loses_stride) return mnemonic() + " leaves no fixed step from thread to thread";
+  if (link.value.is_divergent()) return "this value depends on it";
+  analysis::Value formula = link.value;
+  formula.bits = formula.width;  // a reader need not hear of wrap-around
+  return "this value is " + analysis::to_string(formula);
 }
 
-}  // namespace
+// A link that gets a note. A plain one only passes a value on.
+struct Stop {
+  const Link* link;
+  Location where;
+  bool loses_stride;
+  bool is_plain;
+};
 
-std::vector<Note> notes_of(const ptx::Module& module, const analysis::Explanation& explanation,
-                           const analysis::Site& subject, const LineOf& line_of) {
+std::vector<Stop> stops_of(const analysis::Explanation& explanation, const analysis::Site& subject,
+                           const LineOf& line_of) {
   const std::vector<Link>& links = explanation.links;
-  const Location subject_line = line_of(subject);
-  std::vector<Note> notes;
+  const Location& subject_line = line_of(subject);
+  std::vector<Stop> stops;
   for (std::size_t i = 0; i < links.size(); ++i) {
     const Link& link = links[i];
     if (link.reason == Reason::branch && link.site == subject && i + 1 == links.size()) break;
     const bool follows = i > (explanation.abridged ? 1 : 0);
     const bool loses_stride = follows && link.value.is_divergent() && link.value.width > 1 &&
                               !links[i - 1].value.is_divergent();
-    const Location where = line_of(link.site);
-    const bool is_plain = link.reason == Reason::operand && !loses_stride && !notes.empty();
-    if (is_plain && (where == notes.back().where || where == subject_line)) continue;
-    Note note{where, wording(link, analysis::instruction_at(module, link.site), loses_stride)};
-    if (notes.empty() || note != notes.back()) notes.push_back(std::move(note));
+    const bool is_plain = link.reason == Reason::operand && !loses_stride && !stops.empty();
+    const Location& where = line_of(link.site);
+    const bool same_line = !stops.empty() && where == stops.back().where;
+    if (is_plain && (same_line || where == subject_line)) continue;
+    if (same_line && (stops.back().is_plain || stops.back().link->reason == link.reason))
+      stops.pop_back();
+    stops.push_back({&link, where, loses_stride, is_plain});
   }
-  if (notes.size() > kMaxNotes)
-    notes.erase(notes.begin() + 1, notes.end() - (kMaxNotes - 1));
-  else if (!explanation.abridged)
-    return notes;
-  if (notes.size() > 1) notes[1].text = "after more steps, " + notes[1].text;
+  return stops;
+}
+
+}  // namespace
+
+std::vector<Note> notes_of(const ptx::Module& module, const analysis::Explanation& explanation,
+                           const analysis::Site& subject, const LineOf& line_of) {
+  std::vector<Stop> stops = stops_of(explanation, subject, line_of);
+  if (stops.size() > kMaxNotes)
+    std::erase_if(stops, [](const Stop& stop) { return stop.is_plain; });
+  const bool too_long = stops.size() > kMaxNotes;
+  if (too_long) stops.erase(stops.begin() + 1, stops.end() - (kMaxNotes - 1));
+  std::vector<Note> notes;
+  for (Stop& stop : stops) {
+    const ptx::Instruction& instruction = analysis::instruction_at(module, stop.link->site);
+    const bool follows_gap = notes.size() == 1 && (too_long || explanation.abridged);
+    notes.push_back(
+        {std::move(stop.where), (follows_gap ? "after more steps, " : "") +
+                                    wording(*stop.link, instruction, stop.loses_stride)});
+  }
   return notes;
 }
 

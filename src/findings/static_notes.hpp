@@ -13,11 +13,9 @@ namespace lanewise::findings {
 struct Note {
   Location where;
   std::string text;
-
-  bool operator==(const Note&) const = default;
 };
 
-using LineOf = std::function<Location(const analysis::Site&)>;
+using LineOf = std::function<const Location&(const analysis::Site&)>;
 
 // From the source of the divergence on. `subject` is the place that is being explained.
 std::vector<Note> notes_of(const ptx::Module& module, const analysis::Explanation& explanation,

@@ -67,12 +67,13 @@ class Judge {
         .first->second;
   }
 
-  Location line_of(const Site& site) const {
+  const Location& line_of(const Site& site) const {
     return attribution_.at(positions_.at(site.function), site.block, site.instruction).line;
   }
 
   std::vector<Note> notes(const analysis::Explanation& explanation, const Site& subject) const {
-    return notes_of(module_, explanation, subject, [this](const Site& at) { return line_of(at); });
+    return notes_of(module_, explanation, subject,
+                    [this](const Site& at) -> const Location& { return line_of(at); });
   }
 
   const engine::BlockCounts* counts_of(ptx::FunctionId function, ptx::BlockId block) const {

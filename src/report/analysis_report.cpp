@@ -101,8 +101,7 @@ class Writer {
     }
     text_ += fmt::format("{}: {}, {}", counted(kernels.size(), "kernel"),
                          counted(totals_[0], "warning"), counted(totals_[1], "remark"));
-    text_ +=
-        hidden_ == 0 ? ".\n" : fmt::format(". --all shows {} more.\n", counted(hidden_, "finding"));
+    text_ += hidden_ == 0 ? ".\n" : fmt::format(". --all shows {} more.\n", with_commas(hidden_));
     if (score_.ran != 0 && kernels.size() > 1) text_ += score_.describe() + ".\n";
     if (std::ranges::any_of(kernels, [](const auto& kernel) { return !kernel.verdicts.block; })) {
       text_ += terminal_.wrap("",
@@ -137,6 +136,7 @@ class Writer {
   }
 
   void add_findings(const std::vector<StaticFinding>& all) {
+    advised_ = {};
     std::size_t about_speed = 0;
     for (const StaticFinding& finding : all) {
       ++totals_[static_cast<int>(finding.level)];
@@ -164,15 +164,15 @@ class Writer {
                          terminal_.paint(style, std::string(name_of(finding.level)) + ":"),
                          printable(finding.message), rule.id);
     add_source(finding.line);
-    const Location* shown = &finding.line;
+    std::vector<Location> shown{finding.line};
     for (const findings::Note& note : finding.notes) {
       text_ += fmt::format("{}: {} {}\n", place(note.where), terminal_.paint(Style::dim, "note:"),
                            printable(note.text));
-      if (note.where != *shown && note.where != finding.line) add_source(note.where);
-      shown = &note.where;
+      if (std::ranges::count(shown, note.where) == 0) add_source(shown.emplace_back(note.where));
     }
     if (!finding.observation.empty()) text_ += terminal_.wrap("  observed: ", finding.observation);
-    if (!rule.advice.empty()) text_ += terminal_.wrap("  fix: ", rule.advice);
+    const bool is_new = !std::exchange(advised_[static_cast<int>(finding.rule)], true);
+    if (is_new && !rule.advice.empty()) text_ += terminal_.wrap("  fix: ", rule.advice);
   }
 
   // Every table starts with the place and the estimated frequency.
@@ -245,6 +245,7 @@ class Writer {
   std::array<std::size_t, 3> totals_{};  // by level
   std::size_t hidden_ = 0;
   Score score_;
+  std::array<bool, findings::kRules.size()> advised_{};  // in this kernel
 };
 
 }  // namespace
