@@ -22,8 +22,8 @@ class ClaimChecker final : public engine::Observer {
 
   void on_register(const engine::RegisterEvent& event) override;
 
-  // How often a uniform or affine claim was put to two lanes or more.
-  std::uint64_t claims_checked() const { return checked_; }
+  // How often a uniform or affine claim was put to two lanes or more, since the last call.
+  std::uint64_t take_claims_checked() { return checked_.exchange(0); }
 
   // A message for each instruction with a false claim.
   std::vector<std::string> violations() const;
