@@ -86,6 +86,9 @@ void ControlDivergence::diverge(Node branch, Culprit culprit) {
        cycle = flow_.nest.cycles[cycle].parent) {
     add_uneven_cycle(cycle, culprit);
     add_cycle(split_, cycle, culprit);
+    // With another header for an irreducible parent, this cycle's exits need not be exits at all.
+    const CycleId parent = flow_.nest.cycles[cycle].parent;
+    if (parent != kNoCycle && !flow_.nest.cycles[parent].reducible) mix(parent, culprit);
     if (both_may_return && cycle != outermost) add_cycle(skipped_, cycle, culprit);
   }
 }

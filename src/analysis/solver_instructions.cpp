@@ -317,6 +317,8 @@ Verdict Solver::loaded(const Cursor& at, DefinitionId definition) const {
 Verdict Solver::voted(const Cursor& at, unsigned width) const {
   const ptx::Instruction& code = at.instruction();
   if (at.control().mixed != kNoCulprit) return opaque(width, Reason::mixed, at.control().mixed);
+  const Culprit adrift = at.control().adrift;
+  if (adrift != kNoCulprit) return opaque(width, Reason::staggered, adrift);
   if (threads_.scope() == Scope::block && !is_block_barrier(code)) {
     return opaque(width, Reason::per_lane_result);
   }
