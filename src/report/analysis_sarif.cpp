@@ -30,11 +30,10 @@ std::string percent_encoded(std::string_view path) {
 
 Json text(std::string_view words) { return Json::object({{"text", words}}); }
 
-// In a result's message, braces mark arguments and brackets links.
+// In a result's message, single braces mark arguments.
 Json message(std::string_view words) {
   std::string escaped;
   for (const char c : words) {
-    if (c == '[' || c == ']') escaped += '\\';
     if (c == '{' || c == '}') escaped += c;
     escaped += c;
   }
