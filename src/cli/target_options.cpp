@@ -1,10 +1,13 @@
 #include "cli/target_options.hpp"
 
+#include <fmt/core.h>
+
 #include <cstdlib>
 
 #include "model/device.hpp"
 #include "model/occupancy.hpp"
 #include "support/output_path.hpp"
+#include "support/text.hpp"
 #include "target/build_cache.hpp"
 #include "target/target.hpp"
 
@@ -57,6 +60,8 @@ void add_target_options(Subcommand& command, TargetOptions& options) {
                  "Fail a launch that runs for longer");
   command.option("--replace", "FILE.ptx", settings.replacements,
                  "Run these kernels in place of the target's own");
+  command.flag("--check-claims", settings.check_claims,
+               "Check what `analyze` claims against every register (slow)");
   command.option("-D,--define", "NAME=VALUE", options.definitions,
                  "Define a macro, or override a launch file's");
   command.option("-I,--include", "DIR", options.include_folders, "Search DIR for headers");
@@ -87,7 +92,12 @@ profile::Profile run_target(const TargetOptions& options, bool counting,
     check_output_path(output, taken);
     taken.push_back(output);
   }
-  return target::run_target(target, run);
+  profile::Profile profile = target::run_target(target, run);
+  if (options.settings.check_claims) {
+    fmt::print(stderr, "lanewise: checked {} of the static analysis\n",
+               counted(profile.run.claims_checked, "claim"));
+  }
+  return profile;
 }
 
 }  // namespace lanewise::cli

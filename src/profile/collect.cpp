@@ -109,6 +109,7 @@ Profile collect(const Spool& spool) {
   }
   Profile profile = std::move(collector).finish();
   profile.run.launches = spool.state().launches;
+  profile.run.claims_checked = spool.state().claims_checked;
   profile.run.killed = spool.state().killed;
   profile.run.gravest = spool.gravest();
   profile.run.messages = spool.messages();

@@ -21,11 +21,12 @@ struct RunInfo {
   std::string gpu;
   std::string simd_target;
   unsigned threads = 0;
-  double seconds = 0;          // the target's wall time, without compiling it
-  int status = 0;              // the target's own, as a shell gives it
-  int signal = 0;              // that ended it, if one did
-  bool killed = false;         // by --kill
-  std::uint64_t launches = 0;  // started, whether counted or not
+  double seconds = 0;                // the target's wall time, without compiling it
+  int status = 0;                    // the target's own, as a shell gives it
+  int signal = 0;                    // that ended it, if one did
+  bool killed = false;               // by --kill
+  std::uint64_t launches = 0;        // started, whether counted or not
+  std::uint64_t claims_checked = 0;  // under --check-claims; not saved
   Severity gravest = Severity::warning;
   std::vector<Message> messages;
 

@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "profile/capture_folder.hpp"
+#include "profile/claim_checker.hpp"
 #include "profile/kernel_record.hpp"
 #include "profile/progress.hpp"
 #include "profile/spool.hpp"
@@ -32,6 +33,7 @@ struct KernelState {
   std::atomic<std::uint64_t> chosen_launches = 0;
   engine::Counters counters;
   std::optional<KernelRecord> record;
+  std::map<engine::Dim3, ClaimChecker> checkers;  // by the block's shape
   std::uint64_t record_number = 0;
   std::uint64_t launches = 0;
   std::uint64_t samples = 0;
@@ -74,7 +76,8 @@ class Session::State {
       const std::scoped_lock lock(mutex_);
       modules_.erase(&program->module());
     };
-    std::shared_ptr<engine::Program> program(new engine::Program(module, memory), forget);
+    std::shared_ptr<engine::Program> program(
+        new engine::Program(module, memory, {.observable = settings.check_claims}), forget);
     const std::scoped_lock lock(mutex_);
     modules_[&program->module()].key = std::move(key);
     modules_[&program->module()].program = program.get();
@@ -98,10 +101,13 @@ class Session::State {
     launch.allow_stray_loads = settings.allow_stray_loads;
     if (chosen) capture_launch(*module, kernel, launch, number, state->chosen_launches++);
     if (progress_.enabled()) show_progress(kernel, number, launch);
+    ClaimChecker* checker = settings.check_claims ? &checker_for(kernel, launch, *state) : nullptr;
+    if (checker != nullptr) launch.observer = checker;
     engine::LaunchResult result = chosen && counting()
                                       ? run_counted(kernel, launch, output, module->key, *state)
                                       : engine::run(kernel, launch);
     progress_.finished(number);
+    if (checker != nullptr) report_claims(*checker);
 
     for (const engine::Fault& warning : result.warnings) warn_once(warning);
     if (result.fault) spool.tell({Severity::failure, to_string(*result.fault)});
@@ -150,6 +156,23 @@ class Session::State {
       spool.tell({Severity::warning,
                   format_diagnostic(error.where(), "warning", error.cause(), error.fix())});
     }
+  }
+
+  ClaimChecker& checker_for(const engine::Kernel& kernel, const engine::Launch& launch,
+                            KernelState& state) {
+    const std::scoped_lock lock(mutex_);
+    const engine::Dim3 block = launch.block;
+    if (!state.checkers.contains(block)) {
+      analysis::ModuleSsa ssa(*kernel.module);
+      const analysis::Divergence claims(ssa, kernel.function, {{{block.x, block.y, block.z}}});
+      state.checkers.try_emplace(block, *kernel.module, claims, block);
+    }
+    return state.checkers.at(block);
+  }
+
+  void report_claims(ClaimChecker& checker) {
+    spool.state().claims_checked += checker.take_claims_checked();
+    for (const std::string& text : checker.violations()) spool.tell({Severity::failure, text});
   }
 
   void show_progress(const engine::Kernel& kernel, std::uint64_t number, engine::Launch& launch) {

@@ -16,6 +16,7 @@ constexpr const char* kThreads = "LANEWISE_THREADS";
 constexpr const char* kTimeout = "LANEWISE_TIMEOUT";
 constexpr const char* kStrayLoads = "LANEWISE_ALLOW_STRAY_LOADS";
 constexpr const char* kReplace = "LANEWISE_REPLACE";  // one path a line
+constexpr const char* kCheckClaims = "LANEWISE_CHECK_CLAIMS";
 constexpr const char* kCounting = "LANEWISE_COUNTING";
 constexpr const char* kKernel = "LANEWISE_KERNEL";
 constexpr const char* kLaunchSkip = "LANEWISE_LAUNCH_SKIP";
@@ -56,6 +57,7 @@ Settings settings_from_environment() {
   for (const std::string_view path : split(text_of(kReplace), '\n')) {
     settings.replacements.emplace_back(path);
   }
+  settings.check_claims = !text_of(kCheckClaims).empty();
   settings.counting = !text_of(kCounting).empty();
   settings.kernel_pattern = text_of(kKernel);
   settings.launch_skip = number_of<std::uint64_t>(kLaunchSkip).value_or(0);
@@ -78,6 +80,7 @@ std::map<std::string, std::string> to_environment(const Settings& settings) {
           {kTimeout, fmt::format("{}", settings.timeout_seconds)},
           {kStrayLoads, settings.allow_stray_loads ? "1" : "0"},
           {kReplace, join(replacements, "\n")},
+          {kCheckClaims, settings.check_claims ? "1" : ""},
           {kCounting, settings.counting ? "1" : ""},
           {kKernel, settings.kernel_pattern},
           {kLaunchSkip, std::to_string(settings.launch_skip)},

@@ -19,6 +19,8 @@ struct Settings {
   std::vector<std::filesystem::path>
       replacements;  // PTX whose kernels run in place of the target's
 
+  bool check_claims = false;  // hold the static analysis against every register
+
   // Which launches are counted. All of them run.
   bool counting = false;
   std::string kernel_pattern;  // searched for in the symbol and in its demangled form

@@ -32,6 +32,7 @@ struct SharedState {
   std::atomic<std::uint64_t> chosen_finished;    // ended, of those within --launch-count
   std::atomic<std::uint64_t> records;            // kernel-N files begun
   std::atomic<std::uint64_t> messages;
+  std::atomic<std::uint64_t> claims_checked;
   std::atomic<std::uint64_t> used_replacements;  // a bit for each --replace file
   std::atomic<std::uint32_t> severities;         // a bit for each that was seen
   std::atomic<std::int32_t> supervisor;          // the process id of `lanewise`
