@@ -10,10 +10,11 @@
 namespace lanewise::model {
 namespace {
 
-// What running an instruction costs in the objective, beside evidence of weight 1.
-constexpr double kReluctance = 1e-4;
+// Costs in the objective. Errors are absolute, so each piece of evidence has a vote of its weight,
+// and a few instructions with a wrong line cannot outvote a loop however long it runs.
 constexpr double kWeakWeight = 0.1;
-constexpr double kSmallestCount = 1e-3;  // for a thread; errors in rarer blocks are not magnified
+constexpr double kReluctance = 1e-5;  // to run an instruction
+constexpr double kLostThread = 1e6;
 
 // The weight of a machine instruction as the one-for-one translation of a PTX instruction, or 0 if
 // it may be one of several. ptxas moves what has side effects least.
@@ -51,6 +52,14 @@ bool says_nothing(const ptx::Instruction& from) {
   return std::ranges::count(kOpcodes, from.opcode) != 0 || from.space == ptx::Space::param;
 }
 
+// Jumps, joins and moves between registers carry the line of whatever stands near.
+bool is_glue(const toolchain::SassInstruction& instruction) {
+  constexpr auto kOpcodes =
+      std::to_array<std::string_view>({"BSSY", "BSYNC", "BREAK", "WARPSYNC", "YIELD", "NOP", "CALL",
+                                       "RET", "EXIT", "MOV", "UMOV", "CS2R", "ULDC"});
+  return std::ranges::count(kOpcodes, instruction.opcode) != 0 || instruction.has("MOV");
+}
+
 // The copies of one PTX instruction, as a number for each machine block.
 using Copies = std::map<std::uint32_t, unsigned>;
 
@@ -61,8 +70,9 @@ struct Evidence {
   double weight = 0;
 };
 
-std::map<Copies, std::vector<Evidence>> gather_evidence(const MachineKernel& kernel,
-                                                        const PtxCounts& counts) {
+using AllEvidence = std::map<std::pair<Copies, std::uint64_t>, Evidence>;  // by copies and lanes
+
+AllEvidence gather_evidence(const MachineKernel& kernel, const PtxCounts& counts) {
   struct Group {
     Copies copies;
     bool is_predicated = false;
@@ -71,13 +81,13 @@ std::map<Copies, std::vector<Evidence>> gather_evidence(const MachineKernel& ker
   for (std::uint32_t block = 0; block < kernel.blocks.size(); ++block) {
     for (std::uint32_t i = kernel.blocks[block].first; i < kernel.blocks[block].end; ++i) {
       const MachineInstruction& instruction = kernel.instructions[i];
-      if (!instruction.from) continue;
+      if (!instruction.from || is_glue(instruction.sass)) continue;
       Group& group = groups[{instruction.from, instruction.sass.opcode}];
       ++group.copies[block];
       group.is_predicated |= instruction.sass.guard != toolchain::kNoSassRegister;
     }
   }
-  std::map<Copies, std::vector<Evidence>> evidence;
+  AllEvidence evidence;
   for (const auto& [key, group] : groups) {
     const ptx::Instruction& from = counts.instruction(key.first);
     // A branch that became predicates: the instruction is now issued for the other lanes too.
@@ -88,31 +98,19 @@ std::map<Copies, std::vector<Evidence>> gather_evidence(const MachineKernel& ker
     if (weight == 0 && is_single && !says_nothing(from)) weight = kWeakWeight;
     const engine::InstructionCounts& ran = counts.at(key.first);
     if (weight != 0) {
-      evidence[group.copies].push_back(
-          {static_cast<double>(ran.lanes), static_cast<double>(ran.warps), weight});
+      Evidence& said = evidence[{group.copies, ran.lanes}];
+      said = {static_cast<double>(ran.lanes), static_cast<double>(ran.warps), said.weight + weight};
     }
   }
   return evidence;
-}
-
-// The weighted median, with the weight of all that agree with it.
-Evidence consensus(std::vector<Evidence> all) {
-  std::ranges::sort(all, {}, &Evidence::lanes);
-  double half = 0;
-  for (const Evidence& each : all) half += each.weight / 2;
-  Evidence median = *std::ranges::find_if(
-      all, [&](const Evidence& each) { return (half -= each.weight) <= 1e-9; });
-  median.weight = 0;
-  for (const Evidence& each : all) median.weight += each.lanes == median.lanes ? each.weight : 0;
-  return median;
 }
 
 class FlowSolver {
  public:
   FlowSolver(const MachineKernel& kernel, const PtxCounts& counts)
       : kernel_(kernel), counts_(counts), flows_(kernel.blocks.size()) {
-    for (auto& [copies, all] : gather_evidence(kernel, counts))
-      evidence_.emplace_back(copies, consensus(std::move(all)));
+    for (const auto& [key, said] : gather_evidence(kernel, counts))
+      evidence_.emplace_back(key.first, said);
   }
 
   std::vector<BlockFlow> solve() && {
@@ -125,13 +123,9 @@ class FlowSolver {
   // The unknowns count executions by the average thread. The first are those of the blocks.
   void solve_lanes() {
     const std::size_t blocks = kernel_.blocks.size();
-    double largest = 1;
-    for (const auto& [copies, said] : evidence_)
-      largest = std::max(largest, said.lanes / counts_.threads());
-    const double unit = 100 * std::sqrt(largest);  // keeps the least cost above Clp's tolerance
     LinearProgram program;
     for (const MachineBlock& block : kernel_.blocks)
-      program.add_unknown(unit * kReluctance * (block.end - block.first) / largest);
+      program.add_unknown(kReluctance * (block.end - block.first));
     std::vector<LinearProgram::Terms> entering(blocks);
     std::vector<std::vector<int>> edges(blocks);
     for (std::uint32_t i = 0; i < blocks; ++i) {
@@ -144,7 +138,7 @@ class FlowSolver {
       }
       // A thread may fault or be killed anywhere, but that is the last explanation.
       leaving.emplace_back(
-          program.add_unknown(block.leaves || block.successors.empty() ? 0 : unit * 1e6), 1);
+          program.add_unknown(block.leaves || block.successors.empty() ? 0 : kLostThread), 1);
       program.require(leaving, 0);
       for (const std::uint32_t callee : block.callees) entering[callee].emplace_back(i, 1);
       if (block.has_other_callers) entering[i].emplace_back(program.add_unknown(0), 1);
@@ -155,9 +149,8 @@ class FlowSolver {
     }
     for (const auto& [copies, said] : evidence_) {
       const double wanted = said.lanes / counts_.threads();
-      // Errors are relative, and a block that should not run at all is held to the entry's scale.
-      const double cost = unit * said.weight / (wanted == 0 ? 1 : std::max(wanted, kSmallestCount));
-      LinearProgram::Terms terms{{program.add_unknown(cost), 1}, {program.add_unknown(cost), -1}};
+      LinearProgram::Terms terms{{program.add_unknown(said.weight), 1},
+                                 {program.add_unknown(said.weight), -1}};
       for (const auto& [block, times] : copies) terms.emplace_back(block, times);
       program.require(terms, wanted);
     }

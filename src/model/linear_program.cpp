@@ -39,7 +39,7 @@ std::vector<double> LinearProgram::minimize() const {
   Clp_setLogLevel(model.get(), 0);
   Clp_loadProblem(model.get(), costs_.size(), sums_.size(), starts.data(), rows.data(),
                   factors.data(), nullptr, nullptr, costs_.data(), sums_.data(), sums_.data());
-  Clp_setDualTolerance(model.get(), 1e-10);
+  Clp_setDualTolerance(model.get(), 1e-9);
   Clp_dual(model.get(), 0);
   if (Clp_isProvenOptimal(model.get()) == 0) Clp_primal(model.get(), 0);
   if (Clp_primalFeasible(model.get()) == 0) throw InternalError("a linear program has no solution");

@@ -195,6 +195,26 @@ void connect_calls(MachineKernel& kernel, const std::map<std::string, std::uint3
     kernel.blocks[i].has_other_callers |= !is_entered[i];
 }
 
+// ptxas's own subroutines, such as a division's, have no lines, and seem to be of the last line
+// before them. They belong to the instruction that first calls them.
+void charge_subroutines_to_callers(const ptx::Module& module, MachineKernel& kernel) {
+  std::map<std::uint32_t, PtxPlace> entries;
+  for (const MachineInstruction& call : kernel.instructions) {
+    if (call.sass.opcode != "CALL" || !call.from) continue;
+    for (const std::uint32_t target : call.sass.targets) entries.try_emplace(target, call.from);
+  }
+  for (auto entry = entries.begin(); entry != entries.end(); ++entry) {
+    const auto& [first, caller] = *entry;
+    const ptx::BasicBlock& block = module.functions[caller.function].blocks[caller.block];
+    if (first == 0 || block.instructions[caller.instruction].opcode == ptx::Opcode::call) continue;
+    const auto next = std::next(entry);
+    const std::size_t end = next == entries.end() ? kernel.instructions.size() : next->first;
+    const PtxPlace seeming = kernel.instructions[first].from;
+    for (std::size_t i = first; i < end && kernel.instructions[i].from == seeming; ++i)
+      kernel.instructions[i].from = caller;
+  }
+}
+
 }  // namespace
 
 MachineKernel compile(const ptx::Module& module, ptx::FunctionId kernel,
@@ -225,6 +245,7 @@ MachineKernel compile(const ptx::Module& module, ptx::FunctionId kernel,
   }
   if (machine.blocks.empty()) throw InternalError("ptxas gave no code for a kernel");
   connect_calls(machine, entries);
+  charge_subroutines_to_callers(module, machine);
   read_resources(cubin, name, machine);
   machine.code_hash += machine.registers;
   return machine;

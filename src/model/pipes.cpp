@@ -77,6 +77,10 @@ Operation arithmetic(const SassInstruction& instruction, const Rates& rates) {
     const double passes = has_one_of(instruction, {"WIDE", "HI"}) ? 2 : 1;
     return on(Bound::integer_multiply, rates.integer_multiply / passes, 0, 0, passes);
   }
+  // ptxas loads a constant with HFMA2 R, -RZ, RZ, CONSTANT where that pipe is the idlest.
+  if (instruction.opcode == "HFMA2" && instruction.operands.size() > 1 &&
+      instruction.operands[1].text == "-RZ")
+    return on(Bound::fp16, rates.fp16_pairs, kTensorLatency, 0, 0.5);
   if (is_one_of(instruction, {"HFMA2", "HADD2", "HMUL2", "HSETP2", "HSET2"}))
     return on(Bound::fp16, rates.fp16_pairs, kTensorLatency, 2 * flops, 1);
   if (is_one_of(instruction, {"DFMA", "DADD", "DMUL", "DSETP", "DMNMX"}))

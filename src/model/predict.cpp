@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "model/block_vectors.hpp"
+#include "model/caveats.hpp"
 #include "model/device_file.hpp"
 #include "model/energy.hpp"
 #include "model/timeline.hpp"
@@ -233,28 +234,6 @@ void price_within_power_limit(const Pricing& pricing, const Device& device, doub
   prediction.energy_uj = std::min(prediction.energy_uj, limit * prediction.time_us);
 }
 
-void add_notes(const profile::KernelProfile& kernel, const ptx::Module& module,
-               Prediction& prediction) {
-  for (const profile::LaunchSample& sample : kernel.samples) {
-    if (sample.blocks_run >= sample.shape.blocks) continue;
-    prediction.sampled_share = static_cast<double>(sample.blocks_run) / sample.shape.blocks;
-    prediction.notes.push_back(
-        fmt::format("sampled: nothing reads the launch's output, so {} of its {} blocks were "
-                    "counted and scaled up",
-                    with_commas(sample.blocks_run), with_commas(sample.shape.blocks)));
-  }
-  if (kernel.samples.empty())
-    prediction.notes.emplace_back(
-        "no launch was traced, so no data is taken to be reused in a cache");
-  if (kernel.totals.faulted_launches != 0)
-    prediction.notes.push_back(counted(kernel.totals.faulted_launches, "launch", "launches") +
-                               " stopped at a fault, and only the work before it is priced");
-  if (module.debug)
-    prediction.notes.emplace_back(
-        "the program was built with -G; this is the price of its unoptimised PTX, and of neither a "
-        "debug nor a release build");
-}
-
 }  // namespace
 
 Prediction predict(const Device& device, const ptx::Module& module,
@@ -282,7 +261,7 @@ Prediction predict(const Subject& subject, const Options& options) {
       options.clock_mhz.value_or(device.boost_clock_mhz * device.rates.clock_ratio);
   const Pricing pricing(subject, groups, Without::nothing);
   price_within_power_limit(pricing, device, clock_mhz, prediction);
-  add_notes(kernel, subject.module, prediction);
+  add_caveats(subject, prediction);
   if (prediction.clock_mhz < clock_mhz) {
     prediction.notes.push_back(
         fmt::format("the power limit of {:g} W holds the clock at {:.0f} MHz",

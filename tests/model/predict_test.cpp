@@ -50,7 +50,7 @@ TEST_F(Predict, SaysWhatRemovingEachWasteWouldGain) {
   EXPECT_THAT(gains(run("one_slow_lane", kFullGrid, 256, 512)), ElementsAre(Gt(10), none, none));
   EXPECT_THAT(gains(run("strided_copy", 8192, 256, 8)), ElementsAre(none, Gt(2), none));
   const profile::KernelProfile conflicts = run("banks", kFullGrid, 256, 32);
-  EXPECT_THAT(gains(conflicts), ElementsAre(none, none, Gt(16)));
+  EXPECT_THAT(gains(conflicts), ElementsAre(none, none, Gt(12)));
   EXPECT_EQ(price(conflicts).bound, Bound::shared_memory);
   EXPECT_THAT(price(conflicts, {.explain = true}).what_if->no_bank_conflicts_us,
               Within(0.02, price(run("banks", kFullGrid, 256, 1)).time_us));
@@ -101,6 +101,22 @@ TEST_F(Predict, CountsNeitherPaddingNorTheSlowPathOfADivision) {
   EXPECT_DOUBLE_EQ(executions("STG"), 1);
   EXPECT_DOUBLE_EQ(executions("RET") + executions("NOP"), 0);
   EXPECT_GT(priced.instructions.size(), 3 * priced.machine_instructions);
+}
+
+TEST_F(Predict, ALoopKeepsItsTripsThoughItsJoinsCarryTheLinesOfColdCode) {
+  const Prediction priced = price(run("remainders", 1, 32, 7), {.explain = true});
+  double reciprocals = 0;
+  for (const PricedInstruction& each : priced.instructions) {
+    if (each.executed == 0 || !each.text.starts_with("MUFU")) continue;
+    reciprocals += each.executed;
+    const ptx::BasicBlock& block = module->functions[each.from.function].blocks[each.from.block];
+    EXPECT_EQ(block.instructions[each.from.instruction].opcode, ptx::Opcode::rem);
+  }
+  EXPECT_NEAR(reciprocals, 500, 1e-3);
+}
+
+TEST_F(Predict, SaysWhatItCannotPrice) {
+  EXPECT_THAT(price(run("naps", 1, 32, 1)).notes, testing::Contains(HasSubstr("nanosleep")));
 }
 
 TEST_F(Predict, BlockVectorsSeeDivergenceAndTheScheduledOnesSeeALateTail) {

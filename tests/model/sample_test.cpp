@@ -20,7 +20,7 @@ TEST_F(Sample, FindsReuseWithinABlock) {
   }
   EXPECT_EQ(first_touches, 100 + 8);  // the sectors read, and those written
   EXPECT_EQ(distances[7], 100);       // each comes again after the 99 others
-  EXPECT_EQ(std::accumulate(distances.begin(), distances.end(), 0), 100);
+  EXPECT_EQ(std::accumulate(distances.begin(), distances.end(), std::uint64_t{0}), 100);
 }
 
 TEST_F(Sample, FindsReuseBetweenBlocks) {

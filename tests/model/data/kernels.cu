@@ -24,6 +24,14 @@ KERNEL(slow_last_blocks) {
 KERNEL(strided_copy) { out[thread_id()] = in[thread_id() * n]; }
 KERNEL(quotient) { out[thread_id()] = in[thread_id()] / n; }
 
+KERNEL(remainders) {
+  unsigned long long x = thread_id() + 1;
+  for (int i = 0; i < 500; ++i) x = (x * 48271 + (1ULL << 40)) % (n + (1ULL << 33));
+  out[thread_id()] = x;
+}
+
+KERNEL(naps) { __nanosleep(n); }
+
 KERNEL(chase) {
   unsigned at = 0;
   for (int i = 0; i < n; ++i) at += 64 + __float_as_uint(in[at]);
