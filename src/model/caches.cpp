@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "profile/launch_tracer.hpp"
 #include "profile/metrics.hpp"
 
 namespace lanewise::model {
@@ -15,6 +16,8 @@ constexpr double kSectorBytes = 32;
 constexpr double kSectorsInLine = 4;
 constexpr double kSectorsInBurst = 2;     // DRAM is read 64 bytes at a time
 constexpr double kDirtyShareOfL2 = 0.25;  // that may wait to be written back
+
+constexpr double kFairPart = 0.05;
 
 // The middle of a histogram's bucket.
 double value_of(std::size_t bucket) { return bucket < 2 ? bucket : std::ldexp(1.4, bucket - 1); }
@@ -33,6 +36,29 @@ struct Site {
   double common() const { return seen != nullptr ? scale * seen->common : 0; }
   std::uint32_t region() const { return seen != nullptr ? seen->region : ptx::kNone; }
 };
+
+// Only a block's first accesses are followed. The loads that it had not reached are taken to be
+// like all the others together, if those are a fair part of the whole.
+void fill_in_unseen_loads(std::vector<Site>& sites, profile::SiteSample& pooled) {
+  double all = 0;
+  double seen = 0;
+  std::uint64_t most = 0;
+  for (const Site& site : sites) {
+    if (site.direction != Direction::load) continue;
+    all += site.sectors;
+    if (site.seen == nullptr) continue;
+    seen += site.sectors;
+    add(pooled, *site.seen);
+    if (site.seen->sectors > most) pooled.region = site.seen->region;
+    most = std::max(most, site.seen->sectors);
+  }
+  if (seen < kFairPart * all) return;
+  for (Site& site : sites) {
+    if (site.direction != Direction::load || site.seen != nullptr) continue;
+    site.seen = &pooled;
+    site.scale = site.sectors / pooled.sectors;
+  }
+}
 
 class CacheModel {
  public:
@@ -55,6 +81,7 @@ class CacheModel {
     }
     find_footprint();
     neighbour_miss_ = neighbour_miss_rate();
+    if (sample != nullptr) row_miss_ = miss_rate_after(std::sqrt(residency.blocks));
   }
 
   std::map<PtxPlace, SiteTraffic> traffic(bool coalesced) const {
@@ -94,23 +121,34 @@ class CacheModel {
     const profile::Histogram& reuse = sample_->reuse_in_blocks;
     const double seen = std::accumulate(reuse.begin(), reuse.end(), 0.0);
     double sectors = cold_sectors_ * blocks;
-    for (std::size_t i = 0; i < reuse.size(); ++i)
+    for (std::size_t i = 0; seen > 0 && i < reuse.size(); ++i)
       sectors += (block_sectors_ - cold_sectors_) * reuse[i] / seen * std::min(blocks, value_of(i));
     return std::min(sectors, footprint_);
   }
 
-  // Blocks that run at the same time fetch a sector once between them.
+  // Of a sector that was last used so many blocks earlier. Blocks that run at the same time fetch
+  // it once between them.
+  double miss_rate_after(double blocks) const {
+    return std::min(blocks / blocks_at_once_, 1.0) *
+           miss_rate(footprint_of(std::max(blocks, blocks_at_once_)), l2_sectors_);
+  }
+
   double neighbour_miss_rate() const {
     if (sample_ == nullptr) return 0;
     const profile::Histogram& reuse = sample_->reuse_in_blocks;
     const double seen = std::accumulate(reuse.begin(), reuse.end(), 0.0);
     double rate = 0;
-    for (std::size_t i = 0; seen > 0 && i < reuse.size(); ++i) {
-      const double apart = value_of(i);
-      rate += reuse[i] / seen * std::min(apart / blocks_at_once_, 1.0) *
-              miss_rate(footprint_of(std::max(apart, blocks_at_once_)), l2_sectors_);
-    }
+    for (std::size_t i = 0; seen > 0 && i < reuse.size(); ++i)
+      rate += reuse[i] / seen * miss_rate_after(value_of(i));
     return rate;
+  }
+
+  // Of a sector that some block has used before, though no neighbour did. Scattered accesses are
+  // taken to be random, and those side by side to have been used a row of a square grid earlier.
+  double stranger_miss_rate(const profile::SiteSample& seen, double is_new) const {
+    const double scatter = std::max(kSectorsInLine * seen.lines / seen.sectors - 2, 0.0) / 2;
+    const double between = footprint_of(is_new * residency_.blocks);  // until all has been touched
+    return scatter * miss_rate(between, l2_sectors_) * kSectorsInBurst + (1 - scatter) * row_miss_;
   }
 
   SiteTraffic traffic_of(const Site& site) const {
@@ -127,9 +165,9 @@ class CacheModel {
     const double kept =
         is_store ? std::min(kDirtyShareOfL2 * l2_sectors_ / (written_ + 1), 1.0) : 0;
     traffic.dram_sectors = site.cold() * is_new * (1 - kept) * (residency_.warm ? overflow : 1) +
-                           site.cold() * (1 - is_new) * overflow * kSectorsInBurst +
                            (site.first_touches() - site.cold()) * neighbour_miss_;
     if (const profile::SiteSample* seen = site.seen) {
+      traffic.dram_sectors += site.cold() * (1 - is_new) * stranger_miss_rate(*seen, is_new);
       traffic.passes = static_cast<double>(seen->replays) / seen->requests;
       traffic.lines = static_cast<double>(seen->lines) / seen->requests;
       for (std::size_t i = 0; i < seen->distances.size(); ++i) {
@@ -162,6 +200,7 @@ class CacheModel {
   double footprint_ = 0;  // of the launch
   double written_ = 0;
   double neighbour_miss_ = 0;
+  double row_miss_ = 0;
   // Of the cold sectors that are read from or written to a region, those that are really new.
   std::map<std::pair<std::uint32_t, bool>, double> new_shares_;
 };
@@ -205,6 +244,8 @@ std::map<PtxPlace, SiteTraffic> global_traffic(const Device& device, const ptx::
           sites.push_back(site);
         });
   }
+  profile::SiteSample pooled;
+  fill_in_unseen_loads(sites, pooled);
   return CacheModel(device, sample, residency, std::move(sites)).traffic(coalesced);
 }
 

@@ -62,8 +62,8 @@ void add_caveats(const Subject& subject, Prediction& prediction) {
     notes.emplace_back("no launch was traced, so no data is taken to be reused in a cache");
   } else if (found.untraced_sectors > kNotableShare * found.sectors) {
     notes.push_back(
-        fmt::format("{} of the global traffic is from code that no traced block reached, and is "
-                    "taken to miss every cache",
+        fmt::format("{} of the global traffic is from code that no traced block reached, so its "
+                    "use of the caches is a guess",
                     percent(found.untraced_sectors / found.sectors)));
   }
   if (!found.unpriced.empty()) {

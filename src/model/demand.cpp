@@ -12,10 +12,10 @@ constexpr double kSectorBytes = 32;
 constexpr double kWavefrontBytes = 128;
 constexpr double kInstructionBytes = 16;
 constexpr double kConstantCacheBytes = 2048;
-constexpr double kConstantMissCycles = 4;   // of the cache behind it, for each address
-constexpr double kLinesPerCycle = 2;        // that L1 looks up
-constexpr double kSharedAtomicPasses = 2;   // a read and a write
-constexpr double kAtomicCycles = 2;         // of an L2 slice, for one lane's update of a word
+constexpr double kConstantMissCycles = 4;  // of the cache behind it, for each address
+constexpr double kLinesPerCycle = 2;       // that L1 looks up
+constexpr double kSharedAtomicPasses = 2;  // a read and a write
+constexpr double kAtomicCycles = 4;  // of an L2 slice for a request, and one more for each turn
 constexpr double kFetchBytesPerCycle = 16;  // of code from beyond the instruction cache
 
 bool uses_global(const Operation& operation) {
@@ -84,7 +84,10 @@ class DemandBuilder {
     // Integers are multiplied by FP32 lanes.
     if (operation.pipe == Bound::integer_multiply)
       demand.use[Bound::fp32] = demand.use[operation.pipe] * rates_.integer_multiply / rates_.fp32;
-    demand.service_cycles = operation.cycles * subject_.device.partitions_per_sm;
+    // A scheduler has its share of a pipe, unless the pipe has too few lanes to be shared out.
+    const double partitions = subject_.device.partitions_per_sm;
+    const bool is_common = operation.pipe == Bound::fp64 && rates_.fp64 < partitions;
+    demand.service_cycles = operation.cycles * (is_common ? 1 : partitions);
     switch (operation.path) {
       case MemoryPath::none: break;
       case MemoryPath::constant: add_constant(index); break;
@@ -122,6 +125,8 @@ class DemandBuilder {
           counts.shared.requests;
       if (operation.is_atomic && seen != nullptr)
         passes = std::max(passes, static_cast<double>(seen->replays) / seen->requests);
+      // Floats are added by a loop of compare-and-swap, from which one lane gets out in each round.
+      if (instructions_[index].sass.has("SPIN")) passes *= (passes + 1) / 2;
       add_passes(index, Bound::shared_memory, requests_of(index, counts.shared),
                  passes * (operation.is_atomic ? kSharedAtomicPasses : 1));
     }
@@ -193,16 +198,19 @@ class DemandBuilder {
             std::min(demand.dram_chance + traffic.dram_sectors / lines, demand.l2_chance);
         if (!subject_.operations[index].is_atomic) continue;
         const double turns = is_aggregated(index) ? 1 : traffic.passes;
-        demand.use[Bound::atomics] += share * traffic.hot_atomics * turns * kAtomicCycles;
+        demand.use[Bound::atomics] += share * traffic.hot_atomics * (turns + kAtomicCycles);
       }
     }
   }
 
-  // ptxas lets one lane do an atomic for all where they share its address; a vote shows that.
+  // ptxas lets one lane do an atomic for all where they share its address, after a vote.
   bool is_aggregated(std::size_t atomic) const {
-    return std::ranges::any_of(instructions_, [&](const MachineInstruction& each) {
-      return each.from == instructions_[atomic].from && each.sass.opcode.starts_with("VOTE");
-    });
+    if (instructions_[atomic].sass.guard == toolchain::kNoSassRegister) return false;
+    const MachineBlock& block =
+        *std::ranges::upper_bound(subject_.machine.blocks, atomic, {}, &MachineBlock::end);
+    return std::any_of(
+        &instructions_[block.first], &instructions_[atomic],
+        [](const MachineInstruction& each) { return each.sass.opcode.starts_with("VOTE"); });
   }
 
   // Code that outgrows the cache is fetched again for each pass of a block through it.

@@ -109,6 +109,8 @@ class Timeline {
       waits |= 1U << (instruction.sass.operands[0].text.back() & 7);
     }
     double wait = instruction.sass.opcode == "BAR" ? kBarrierCycles : 0;
+    if (instruction.sass.opcode == "MEMBAR")
+      wait = instruction.sass.has("CTA") ? kBarrierCycles : 2 * rates_.l2_cycles;
     for (unsigned i = 0; i < Control::kScoreboards; ++i) {
       if ((waits >> i & 1) == 0) continue;
       wait = std::max(wait, wait_for(pending.boards[i]));

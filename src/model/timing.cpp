@@ -138,8 +138,11 @@ LaunchTime launch_time(const Device& device, const BlockCost& block, double bloc
     const double luck =
         std::sqrt(2 * std::log(std::min(blocks, sms)) / resident) * block.unevenness;
     const double alone = wave_cycles(device, block, 1, 1, clock_mhz);
-    cycles = std::max(cycles + wave * std::min(luck, block.largest - 1), alone * block.largest);
+    cycles = std::max(cycles + wave * std::min(luck, block.largest - 1),
+                      (alone - device.rates.block_cycles) * block.largest);
   }
+  // The first blocks take nobody's place.
+  cycles -= std::min(device.rates.block_cycles, cycles / 2);
 
   LaunchTime time{cycles + block.cold_code_cycles};
   const double on_busiest = std::ceil(blocks / sms);

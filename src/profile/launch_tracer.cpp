@@ -21,17 +21,19 @@ bool touches(const BlockTrace& trace, std::uint64_t key) {
   return std::ranges::binary_search(trace.touches, key, {}, &BlockTrace::Touch::key);
 }
 
+}  // namespace
+
 void add(SiteSample& sum, const SiteSample& more) {
   sum.requests += more.requests;
   sum.sectors += more.sectors;
   sum.lines += more.lines;
   sum.replays += more.replays;
   sum.first_touches += more.first_touches;
+  sum.common += more.common;
+  sum.cold += more.cold;
   sum.distances.resize(std::max(sum.distances.size(), more.distances.size()));
   for (std::size_t i = 0; i < more.distances.size(); ++i) sum.distances[i] += more.distances[i];
 }
-
-}  // namespace
 
 std::vector<std::uint64_t> spread_blocks(std::uint64_t blocks, std::uint64_t count) {
   std::vector<std::uint64_t> chosen;

@@ -14,6 +14,9 @@ namespace lanewise::profile {
 // grid, and does not keep step with its rows.
 std::vector<std::uint64_t> spread_blocks(std::uint64_t blocks, std::uint64_t count);
 
+// Adds the counts, and leaves the place and the region.
+void add(SiteSample& sum, const SiteSample& more);
+
 class LaunchTracer final : public engine::Tracer {
  public:
   LaunchTracer(const engine::Kernel& kernel, const engine::Launch& launch);
