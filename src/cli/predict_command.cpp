@@ -10,6 +10,7 @@
 #include "report/document.hpp"
 #include "report/prediction_document.hpp"
 #include "report/prediction_report.hpp"
+#include "report/profile_report.hpp"
 #include "support/kernel_filter.hpp"
 #include "support/output_path.hpp"
 #include "support/text.hpp"
@@ -91,6 +92,8 @@ int run(const Options& options) {
   if (!is_saved && status != kSuccess && profile.run.gravest == profile::Severity::warning)
     status = kFailure;
   if (profile.kernels.empty()) {
+    if (const std::string ending = report::describe_ending(profile.run); !ending.empty())
+      fmt::print(stderr, "{}\n", ending);
     if (status != kSuccess) return status;
     throw InputError({}, "there is no kernel to predict",
                      profile.run.launches != 0

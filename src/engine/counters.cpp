@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/code.hpp"
+#include "engine/tracer.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -110,6 +111,17 @@ std::vector<FunctionCounts> expand(const ptx::Module& module, const CountLayout&
   for (const CountLayout::Run& run : layout.runs) expansion.add_run(run);
   for (const CountLayout::Access& access : layout.accesses) expansion.add_access(access);
   return expansion.finish();
+}
+
+std::uint64_t warp_instructions(const CountLayout& layout, Tallies tallies) {
+  std::uint64_t sum = 0;
+  for (const CountLayout::Run& run : layout.runs) {
+    std::uint64_t groups = 0;
+    for (std::size_t i = 0; i < run.exits.size(); ++i)
+      groups += tallies[run.tally + CountLayout::kExits + 2 * i];
+    sum += (groups - tallies[run.tally + CountLayout::kExtraGroups]) * (run.end - run.first);
+  }
+  return sum;
 }
 
 std::vector<FunctionCounts> Counters::functions() const {

@@ -44,6 +44,9 @@ class BlockTracer {
   bool wants_accesses = false;  // may be cleared at any time, to let the block run faster
 };
 
+// Of all the instructions that some tallies have counted.
+std::uint64_t warp_instructions(const CountLayout& layout, std::span<const std::uint64_t> tallies);
+
 class Tracer {
  public:
   virtual ~Tracer() = default;
@@ -51,6 +54,10 @@ class Tracer {
   // Null if the block is not to be followed. Called from every host thread of the launch at the
   // same time. Blocks are numbered with x varying fastest.
   virtual std::unique_ptr<BlockTracer> trace_block(std::uint64_t block) = 0;
+
+  // Some block has ended, followed or not. Blocks that waited for each other on one host thread are
+  // charged a part of each other's instructions.
+  virtual void on_block_end(std::uint64_t /*warp_instructions*/) {}
 };
 
 }  // namespace lanewise::engine

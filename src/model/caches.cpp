@@ -75,8 +75,6 @@ class CacheModel {
       block_sectors_ += site.first_touches();
       cold_sectors_ += site.cold();
       if (site.direction != Direction::store) loaded_sectors_ += site.first_touches();
-      if (site.direction == Direction::atomic && site.seen != nullptr)
-        seen_atomics_ += site.seen->requests;
       new_shares_[{site.region(), site.direction == Direction::store}] += site.cold();
     }
     find_footprint();
@@ -179,9 +177,8 @@ class CacheModel {
     }
     // L1 writes through, and atomics are done in L2.
     if (site.direction != Direction::load) traffic.l2_sectors = site.sectors;
-    if (site.direction == Direction::atomic && seen_atomics_ > 0)
-      traffic.hot_atomics =
-          traffic.requests * std::min(sample_->hottest_atomic / seen_atomics_, 1.0);
+    if (site.direction == Direction::atomic && sample_ != nullptr)
+      traffic.hot_atomics = traffic.requests * traffic.lines * sample_->hot_atomic_share;
     return traffic;
   }
 
@@ -196,7 +193,6 @@ class CacheModel {
   double block_sectors_ = 0;  // the distinct ones of a block
   double loaded_sectors_ = 0;
   double cold_sectors_ = 0;
-  double seen_atomics_ = 0;
   double footprint_ = 0;  // of the launch
   double written_ = 0;
   double neighbour_miss_ = 0;

@@ -29,6 +29,7 @@ struct Group {
   std::vector<const profile::LaunchShape*> shapes;
   double launches = 0;
   double blocks = 0;  // of all of them
+  double instructions = 0;
   const profile::LaunchSample* sample = nullptr;
   Occupancy occupancy;
   Residency residency;
@@ -42,7 +43,9 @@ const profile::LaunchSample* nearest_sample(const profile::KernelProfile& kernel
   const auto found =
       std::ranges::min_element(kernel.samples, {}, [&](const profile::LaunchSample& sample) {
         return std::abs(std::log(sample.shape.blocks * group.launches / group.blocks)) +
-               4 * std::abs(std::log(sample.shape.block.count() / group.threads()));
+               4 * std::abs(std::log(sample.shape.block.count() / group.threads())) +
+               std::abs(std::log((sample.shape.warp_instructions + 1.0) /
+                                 (group.instructions / group.launches + 1)));
       });
   return found == kernel.samples.end() ? nullptr : &*found;
 }
@@ -77,6 +80,7 @@ void place_on_sms(const Subject& subject, const Options& options, Group& group) 
 
 std::vector<Group> group_launches(const Subject& subject, const Options& options) {
   std::map<std::tuple<std::uint64_t, std::uint32_t, int>, Group> groups;
+  double instructions = 0;
   for (const profile::LaunchShape& shape : subject.kernel.shapes) {
     if (shape.launches == 0 || shape.blocks == 0) continue;
     Group& group = groups[{shape.block.count(), shape.dynamic_shared_bytes,
@@ -84,11 +88,15 @@ std::vector<Group> group_launches(const Subject& subject, const Options& options
     group.shapes.push_back(&shape);
     group.launches += shape.launches;
     group.blocks += shape.blocks;
+    group.instructions += shape.warp_instructions;
+    instructions += shape.warp_instructions;
   }
   std::vector<Group> all;
   for (auto& [key, group] : groups) {
     group.sample = nearest_sample(subject.kernel, group);
     place_on_sms(subject, options, group);
+    if (instructions > 0)
+      group.residency.share = std::max(group.instructions, 1.0) / instructions / group.blocks;
     all.push_back(std::move(group));
   }
   return all;

@@ -82,7 +82,13 @@ double note_unevenness(const profile::LaunchSample* sample, BlockCost& cost) {
   if (sum == 0) return 1;
   const double mean = sum / sample->blocks.size();
   cost.unevenness = std::sqrt(std::max(squares / sample->blocks.size() - mean * mean, 0.0)) / mean;
-  cost.largest = largest / mean;
+  // The heaviest block of all is seldom among those followed.
+  const profile::LaunchShape& shape = sample->shape;
+  cost.largest = shape.warp_instructions == 0
+                     ? largest / mean
+                     : std::max(static_cast<double>(sample->largest_block) * shape.blocks /
+                                    shape.warp_instructions,
+                                1.0);
   return longest_warps / sum * std::ceil(sample->shape.block.count() / double{kWarpSize});
 }
 
@@ -132,7 +138,7 @@ LaunchTime launch_time(const Device& device, const BlockCost& block, double bloc
   if (rest > 0) cycles += wave_cycles(device, block, std::ceil(rest / sms), rest, clock_mhz);
 
   // The launch lasts as long as its unluckiest SM: the largest of many sums of `resident` blocks.
-  if (block.unevenness > 0) {
+  if (block.largest > 1) {
     const double running = std::min(blocks, sms * resident);
     const double wave = wave_cycles(device, block, resident, running, clock_mhz);
     const double luck =

@@ -63,7 +63,8 @@ Json to_json(const LaunchSample& sample) {
   Json json = Json::object({{"shape", to_json(std::vector{sample.shape}).at(0)},
                             {"blocks_run", sample.blocks_run},
                             {"traced_blocks", sample.traced_blocks},
-                            {"hottest_atomic", sample.hottest_atomic},
+                            {"hot_atomic_share", sample.hot_atomic_share},
+                            {"largest_block", sample.largest_block},
                             {"constant_bytes", sample.constant_bytes},
                             {"region_bytes", sample.region_bytes},
                             {"reuse_in_blocks", sample.reuse_in_blocks},
@@ -92,8 +93,9 @@ LaunchSample launch_sample_from(const Json& json, const ptx::Module& module) {
                       .region_bytes = counts_from(json.at("region_bytes")),
                       .reuse_in_blocks = histogram_from(json.at("reuse_in_blocks")),
                       .traced_blocks = json.at("traced_blocks").count(),
-                      .hottest_atomic = json.at("hottest_atomic").count(),
                       .constant_bytes = json.at("constant_bytes").count()};
+  if (const Json* share = json.find("hot_atomic_share")) sample.hot_atomic_share = share->number();
+  if (const Json* largest = json.find("largest_block")) sample.largest_block = largest->count();
   for (const Json& site : json.at("sites").elements())
     sample.sites.push_back(site_from(site, module, sample.region_bytes.size()));
   for (const Json& block : json.at("basic_blocks").elements())

@@ -57,9 +57,12 @@ struct LaunchSample {
   // Of the first touches that are not cold: how many blocks earlier the sector was last touched.
   Histogram reuse_in_blocks;
   std::uint64_t traced_blocks = 0;   // those that the sites' figures are summed over
-  std::uint64_t hottest_atomic = 0;  // requests to the busiest sector that distant blocks share
   std::uint64_t constant_bytes = 0;  // the most that one block read through an index
 
+  double hot_atomic_share =
+      0;  // of the atomic requests, those to the busiest sector that blocks share
+
+  std::uint64_t largest_block = 0;  // its warp instructions, among all that ran
   std::vector<std::pair<ptx::FunctionId, ptx::BlockId>> basic_blocks;
   std::vector<BlockSample> blocks;  // spread evenly over the grid, in order
 

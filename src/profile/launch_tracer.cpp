@@ -12,6 +12,7 @@ namespace lanewise::profile {
 namespace {
 
 constexpr std::uint64_t kReuseBlocks = 4;
+constexpr std::uint64_t kAtomicBlocks = 16;  // enough to find an address that a fifth of them share
 // Following a block makes it about twice as slow, so it is done to few of a launch's.
 constexpr std::uint64_t kFewestWorkBlocks = 16;
 constexpr std::uint64_t kMostWorkBlocks = 128;
@@ -53,8 +54,12 @@ LaunchTracer::LaunchTracer(const engine::Kernel& kernel, const engine::Launch& l
   const std::vector<std::uint64_t> spread = spread_blocks(
       shape_.blocks,
       std::clamp(shape_.blocks / kBlocksPerWorkBlock, kFewestWorkBlocks, kMostWorkBlocks));
+  const bool has_atomics = std::ranges::any_of(kernel.code->sites, [](const engine::Site& site) {
+    return site.access.atomic != nullptr && !site.access.wraps();
+  });
   for (std::size_t i = 0; i < spread.size(); ++i) {
     blocks_[spread[i]].is_spread = true;
+    if (has_atomics && i < kAtomicBlocks) blocks_[spread[i]].depth = TraceDepth::sectors;
     if (i >= kReuseBlocks) continue;
     blocks_[spread[i]].depth = TraceDepth::reuse;
     for (const std::uint64_t neighbour : earlier_neighbours(spread[i]))
@@ -80,6 +85,13 @@ std::unique_ptr<engine::BlockTracer> LaunchTracer::trace_block(std::uint64_t blo
                       found->second.depth);
 }
 
+void LaunchTracer::on_block_end(std::uint64_t warp_instructions) {
+  std::uint64_t largest = largest_block_.load(std::memory_order_relaxed);
+  while (warp_instructions > largest &&
+         !largest_block_.compare_exchange_weak(largest, warp_instructions)) {
+  }
+}
+
 std::vector<std::uint64_t> LaunchTracer::neighbours() const {
   std::vector<std::uint64_t> found;
   for (const auto& [index, block] : blocks_) {
@@ -92,7 +104,27 @@ LaunchSample LaunchTracer::sample() const {
   LaunchSample sample{shape_, shape_.blocks};
   add_work(sample);
   add_memory(sample);
+  sample.hot_atomic_share = hot_atomic_share();
+  sample.largest_block = largest_block_;
   return sample;
+}
+
+double LaunchTracer::hot_atomic_share() const {
+  std::map<std::uint64_t, std::pair<double, std::size_t>> sectors;  // requests, blocks
+  double all = 0;
+  for (const auto& [index, block] : blocks_) {
+    if (!block.is_spread) continue;
+    for (const auto& [sector, requests] : block.trace.atomics) {
+      sectors[sector].first += requests;
+      ++sectors[sector].second;
+      all += requests;
+    }
+  }
+  double most = 0;
+  for (const auto& [sector, use] : sectors) {
+    if (use.second > 1 || shape_.blocks <= kAtomicBlocks) most = std::max(most, use.first);
+  }
+  return all > 0 ? most / all : 0;
 }
 
 void LaunchTracer::add_work(LaunchSample& sample) const {
@@ -122,7 +154,6 @@ void LaunchTracer::add_memory(LaunchSample& sample) const {
   sample.traced_blocks = targets.size();
   std::map<SiteKey, SiteSample> sites;
   std::map<std::uint64_t, std::uint32_t> regions;
-  std::map<std::uint64_t, std::pair<std::uint64_t, std::size_t>> atomics;  // requests, blocks
   for (const auto& [index, trace] : targets) {
     std::vector<SiteSample*> sums;
     for (std::size_t i = 0; i < trace->sites.size(); ++i) {
@@ -152,17 +183,9 @@ void LaunchTracer::add_memory(LaunchSample& sample) const {
       const auto has_it = [&](const auto& other) { return touches(*other.second, touch.key); };
       if (targets.size() > 1 && std::ranges::all_of(targets, has_it)) ++sums[touch.site]->common;
     }
-    for (const auto& [sector, requests] : trace->atomics) {
-      atomics[sector].first += requests;
-      ++atomics[sector].second;
-    }
     sample.constant_bytes = std::max(sample.constant_bytes, trace->constant_bytes);
   }
   for (auto& [key, site] : sites) sample.sites.push_back(std::move(site));
-  for (const auto& [sector, use] : atomics) {
-    if (2 * use.second > targets.size())
-      sample.hottest_atomic = std::max(sample.hottest_atomic, use.first);
-  }
 }
 
 }  // namespace lanewise::profile

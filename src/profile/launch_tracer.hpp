@@ -1,6 +1,7 @@
 // Chooses the thread blocks of a launch to follow, and makes a LaunchSample of them.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -22,6 +23,7 @@ class LaunchTracer final : public engine::Tracer {
   LaunchTracer(const engine::Kernel& kernel, const engine::Launch& launch);
 
   std::unique_ptr<engine::BlockTracer> trace_block(std::uint64_t block) override;
+  void on_block_end(std::uint64_t warp_instructions) override;
 
   // The blocks that show where the chosen ones' data comes from, and so should run with them.
   std::vector<std::uint64_t> neighbours() const;
@@ -38,11 +40,13 @@ class LaunchTracer final : public engine::Tracer {
 
   void add_work(LaunchSample& sample) const;
   void add_memory(LaunchSample& sample) const;
+  double hot_atomic_share() const;
   std::vector<std::uint64_t> earlier_neighbours(std::uint64_t block) const;
 
   const engine::Kernel& kernel_;
   LaunchShape shape_;
   std::map<std::uint64_t, Followed> blocks_;
+  std::atomic<std::uint64_t> largest_block_ = 0;
 };
 
 }  // namespace lanewise::profile

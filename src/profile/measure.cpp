@@ -17,15 +17,6 @@ constexpr std::uint64_t kMostBlocks = 2048;
 constexpr double kWarpInstructionBudget = 2e7;
 constexpr std::uint64_t kSmallestSampledGrid = 64;
 
-double warp_instructions(const engine::Counters& counters) {
-  double sum = 0;
-  for (const engine::FunctionCounts& function : counters.functions()) {
-    for (const engine::BlockCounts& block : function.blocks)
-      sum += static_cast<double>(block.warps) * block.instructions.size();
-  }
-  return sum;
-}
-
 // Runs a launch's blocks a few at a time, none of them twice.
 class PartialRun {
  public:
@@ -86,16 +77,22 @@ TracedLaunch run_some_blocks(const engine::Kernel& kernel, const engine::Launch&
 
 }  // namespace
 
+std::uint64_t warp_instructions(const engine::Counters& counters) {
+  return engine::warp_instructions(counters.layout(), counters.tallies());
+}
+
 TracedLaunch run_traced(const engine::Kernel& kernel, engine::Launch launch, Output output) {
   if (engine::check_shape(kernel, launch)) return {engine::run(kernel, launch)};  // which throws
   LaunchTracer tracer(kernel, launch);
   launch.tracer = &tracer;
-  if (output == Output::unread && launch.grid.count() >= kSmallestSampledGrid &&
-      blocks_are_independent(kernel, launch)) {
-    return run_some_blocks(kernel, launch, tracer);
-  }
-  TracedLaunch traced{engine::run(kernel, launch)};
-  if (!traced.result.fault) traced.sample = tracer.sample();
+  const std::uint64_t before = warp_instructions(*launch.counters);
+  const bool samples = output == Output::unread && launch.grid.count() >= kSmallestSampledGrid &&
+                       blocks_are_independent(kernel, launch);
+  TracedLaunch traced =
+      samples ? run_some_blocks(kernel, launch, tracer) : TracedLaunch{engine::run(kernel, launch)};
+  if (!samples && !traced.result.fault) traced.sample = tracer.sample();
+  if (traced.sample)
+    traced.sample->shape.warp_instructions = warp_instructions(*launch.counters) - before;
   return traced;
 }
 
@@ -109,6 +106,7 @@ Measurement measure(const engine::Kernel& kernel, engine::Launch launch, Output 
                         .totals = {1, traced.result.fault ? 1U : 0U, elapsed.count()},
                         .shapes = {shape_of(launch)},
                         .functions = counters.functions()};
+  profile.shapes[0].warp_instructions = warp_instructions(counters);
   if (traced.sample) profile.samples.push_back(std::move(*traced.sample));
   return {std::move(traced.result), std::move(profile)};
 }

@@ -14,6 +14,8 @@ enum class Output : std::uint8_t {
   unread,  // a large launch of independent blocks runs only some, and its counts are scaled up
 };
 
+std::uint64_t warp_instructions(const engine::Counters& counters);
+
 struct TracedLaunch {
   engine::LaunchResult result;
   std::optional<LaunchSample> sample;  // none after a fault

@@ -173,7 +173,8 @@ LaunchShape shape_from(const Json& json) {
           json.at("pooled").boolean(),
           json.at("launches").count(),
           json.at("blocks").count(),
-          json.at("threads").count()};
+          json.at("threads").count(),
+          json.find("warp_instructions") != nullptr ? json.at("warp_instructions").count() : 0};
 }
 
 Json to_json(const std::vector<LaunchShape>& shapes) {
@@ -185,7 +186,8 @@ Json to_json(const std::vector<LaunchShape>& shapes) {
                                  {"pooled", shape.pooled},
                                  {"launches", shape.launches},
                                  {"blocks", shape.blocks},
-                                 {"threads", shape.threads}}));
+                                 {"threads", shape.threads},
+                                 {"warp_instructions", shape.warp_instructions}}));
   }
   return list;
 }

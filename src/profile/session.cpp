@@ -12,6 +12,7 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "profile/capture_folder.hpp"
 #include "profile/claim_checker.hpp"
@@ -36,12 +37,14 @@ struct KernelState {
   std::map<engine::Dim3, ClaimChecker> checkers;  // by the block's shape
   std::uint64_t record_number = 0;
   std::uint64_t launches = 0;
+  std::uint64_t instructions = 0;
   std::uint64_t samples = 0;
   std::uint64_t most_traced_threads = 0;
 
-  // Launches 1, 4, 16 and so on are traced, and any that is far larger than those before it.
+  // Launches 1, 2, 4, 16 and so on are traced, and any that is far larger than those before it.
   bool is_due_for_tracing(std::uint64_t threads) const {
-    return (std::has_single_bit(launches) && std::countr_zero(launches) % 2 == 0) ||
+    return launches == 2 ||
+           (std::has_single_bit(launches) && std::countr_zero(launches) % 2 == 0) ||
            threads / 4 >= most_traced_threads;
   }
 };
@@ -195,11 +198,11 @@ class Session::State {
       state.process = process;
       state.counters = {};
       state.record.reset();
-      state.launches = state.samples = state.most_traced_threads = 0;
+      state.launches = state.instructions = state.samples = state.most_traced_threads = 0;
     }
     launch.counters = &state.counters;
     const Clock::time_point start = Clock::now();
-    const LaunchShape shape = shape_of(launch);
+    LaunchShape shape = shape_of(launch);
     ++state.launches;
     const bool traces =
         settings.tracing && (output == Output::unread || state.is_due_for_tracing(shape.threads));
@@ -217,6 +220,9 @@ class Session::State {
       write_file_atomically(spool.sample_path(state.record_number, state.samples++),
                             to_json(*sample).dump(false));
     }
+    const std::uint64_t before =
+        std::exchange(state.instructions, warp_instructions(state.counters));
+    shape.warp_instructions = state.instructions - before;
     state.record->add_launch(shape, result.fault.has_value(), elapsed.count(),
                              state.counters.tallies());
     return result;

@@ -26,6 +26,7 @@ std::size_t ShapeTable::add(const LaunchShape& shape) {
   entry.launches += shape.launches;
   entry.blocks += shape.blocks;
   entry.threads += shape.threads;
+  entry.warp_instructions += shape.warp_instructions;
   return index;
 }
 

@@ -72,6 +72,20 @@ TEST_F(Predict, OneBlockMoreThanAWaveCostsAWave) {
   EXPECT_THAT(price(run("singles", kSms + 1, 1024, 2048)).time_us, Within(0.1, 2 * one_each));
 }
 
+TEST_F(Predict, ALaunchLastsAsLongAsItsHeaviestBlock) {
+  const double alone = price(run("one_slow_block", 1, 128, 100'000)).time_us;
+  EXPECT_THAT(price(run("one_slow_block", 1024, 128, 100'000, profile::Output::needed)).time_us,
+              testing::AllOf(testing::Gt(0.8 * alone), testing::Lt(1.6 * alone)));
+}
+
+TEST_F(Predict, EachShapeOfLaunchHasItsOwnWork) {
+  // The counts of a short and a long launch together are those of the long one, within 1%.
+  profile::KernelProfile both = run("singles", 1, 32, 1'000'000);
+  const double long_alone = price(both).time_us;
+  both.shapes.push_back(run("singles", 16, 256, 8).shapes.at(0));
+  EXPECT_THAT(price(both).time_us, Within(0.02, long_alone));
+}
+
 TEST_F(Predict, DataIsServedByTheNearestCacheThatHoldsIt) {
   const auto bytes = [&](int words) {
     const Prediction priced = price(run("two_sweeps", 4096, 256, words));
@@ -86,6 +100,7 @@ TEST_F(Predict, DataIsServedByTheNearestCacheThatHoldsIt) {
 TEST_F(Predict, AtomicsOnOneAddressTakeTurns) {
   const Prediction together = price(run("spread_sums", 4096, 256, 0));
   EXPECT_EQ(together.bound, Bound::atomics);
+  EXPECT_THAT(price(run("grouped_sums", 4096, 256, 4)).time_us, Within(0.3, together.time_us / 4));
   EXPECT_GT(together.time_us, 20 * price(run("spread_sums", 4096, 256, 1)).time_us);
 }
 

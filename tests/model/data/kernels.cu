@@ -21,6 +21,8 @@ KERNEL(slow_last_blocks) {
   out[thread_id()] = eight_chains(in[0], 8 * blockIdx.x >= 7 * gridDim.x ? n : 8);
 }
 
+KERNEL(one_slow_block) { out[thread_id()] = eight_chains(in[0], blockIdx.x == 0 ? n : 8); }
+
 KERNEL(strided_copy) { out[thread_id()] = in[thread_id() * n]; }
 KERNEL(quotient) { out[thread_id()] = in[thread_id()] / n; }
 
@@ -61,4 +63,5 @@ KERNEL(two_sweeps) {
 KERNEL(overlap) { out[thread_id()] = in[thread_id()] + in[thread_id() + blockDim.x]; }
 
 KERNEL(spread_sums) { atomicAdd(&out[thread_id() * n], in[0]); }
+KERNEL(grouped_sums) { atomicAdd(&out[blockIdx.x * n / gridDim.x * 64], in[0]); }
 KERNEL(tickets) { out[1 + atomicAdd(reinterpret_cast<int*>(out), 1)] = in[0]; }
