@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "model/device.hpp"
-#include "model/occupancy.hpp"
+#include "model/stand_in.hpp"
 #include "support/output_path.hpp"
 #include "support/text.hpp"
 #include "target/build_cache.hpp"
@@ -17,14 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr unsigned kMaxThreads = 4096;
-
-target::Gpu gpu_of(const model::Device& device) {
-  return {
-      device.architecture, device.sm_count, device.shared_bytes_per_block_opt_in,
-      device.memory_bytes, [device](std::uint32_t threads, std::uint64_t shared_bytes) {
-        return occupancy(device, {.threads = threads, .shared_bytes = shared_bytes}).blocks_per_sm;
-      }};
-}
 
 void check_usage(const profile::Settings& settings) {
   if (settings.launch_count == 0) {
@@ -78,7 +70,8 @@ profile::Profile run_target(const TargetOptions& options, bool counting,
   taken.insert(taken.end(), options.settings.replacements.begin(),
                options.settings.replacements.end());
 
-  target::RunOptions run{options.settings, gpu_of(device), options.definitions, options.nvcc_flags};
+  target::RunOptions run{options.settings, stand_in(device), options.definitions,
+                         options.nvcc_flags};
   run.settings.counting = counting;
   const std::string& gpu = options.settings.gpu;
   const bool is_file = gpu.find('/') != std::string::npos || gpu.ends_with(".toml");

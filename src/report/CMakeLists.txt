@@ -2,6 +2,7 @@ lanewise_library(report PUBLIC
   lanewise_findings
   lanewise_support
   lanewise_model
+  lanewise_sweep
   lanewise_similarity
 )
 include(html/assets.cmake)

@@ -154,6 +154,29 @@ engine::Launch shape_launch(const LaunchFile& file, const Names& names,
   return launch;
 }
 
+// A launch with its memory filled.
+struct ReadyLaunch {
+  ReadyLaunch(const LaunchFile& file, const Names& names, engine::Program& program,
+              engine::DeviceMemory& memory, const Gpu& gpu)
+      : kernel(find_kernel(file, program)),
+        launch(shape_launch(file, names, kernel, gpu)),
+        data(names, file.seed ? evaluate_count(*file.seed, names, 0, kMaxSeed) : 0, memory,
+             gpu.memory_bytes),
+        parameters(make_parameters(file, kernel, data)),
+        output(reads_results(file) ? profile::Output::needed : profile::Output::unread) {
+    for (const ValueSpec& symbol : file.symbols) {
+      data.fill_variable(symbol, find_variable(symbol, program));
+    }
+    launch.parameters = parameters;
+  }
+
+  const engine::Kernel& kernel;
+  engine::Launch launch;
+  LaunchData data;
+  std::vector<std::byte> parameters;
+  profile::Output output;
+};
+
 }  // namespace
 
 Configuration configure(const LaunchFile& file, const std::vector<std::string>& definitions) {
@@ -201,22 +224,33 @@ std::vector<profile::PtxText> load_source(const LaunchFile& file,
 
 void run_launch(const LaunchFile& file, const Configuration& configuration,
                 std::vector<profile::PtxText> texts, const Gpu& gpu, profile::Session& session) {
-  const Names& names = configuration.names;
   engine::DeviceMemory memory;
   const std::shared_ptr<engine::Program> program = session.load(std::move(texts), memory);
-  const engine::Kernel& kernel = find_kernel(file, *program);
-  engine::Launch launch = shape_launch(file, names, kernel, gpu);
+  const ReadyLaunch ready(file, configuration.names, *program, memory, gpu);
+  if (session.launch(ready.kernel, ready.launch, ready.output).fault) return;
+  ready.data.save_outputs();
+  for (const std::string& failure : ready.data.check_outputs()) session.record_failure(failure);
+}
 
-  LaunchData data(names, file.seed ? evaluate_count(*file.seed, names, 0, kMaxSeed) : 0, memory,
-                  gpu.memory_bytes);
-  const std::vector<std::byte> parameters = make_parameters(file, kernel, data);
-  for (const ValueSpec& symbol : file.symbols)
-    data.fill_variable(symbol, find_variable(symbol, *program));
-  launch.parameters = parameters;
-  const auto output = reads_results(file) ? profile::Output::needed : profile::Output::unread;
-  if (session.launch(kernel, launch, output).fault) return;
-  data.save_outputs();
-  for (const std::string& failure : data.check_outputs()) session.record_failure(failure);
+MeasuredLaunch measure_launch(const LaunchFile& file, const Configuration& configuration,
+                              std::vector<profile::PtxText> texts, const Gpu& gpu,
+                              const profile::Settings& settings) {
+  profile::ProfiledModule module{{std::move(texts)}};
+  module.module = std::make_shared<const ptx::Module>(assemble(module.text));
+  engine::DeviceMemory memory;
+  engine::Program program(module.module, memory);
+  ReadyLaunch ready(file, configuration.names, program, memory, gpu);
+  ready.launch.threads = settings.threads;
+  ready.launch.timeout = std::chrono::duration<double>(settings.timeout_seconds);
+  ready.launch.allow_stray_loads = settings.allow_stray_loads;
+  ready.launch.print = [](std::string_view) {};
+  profile::Measurement measurement = profile::measure(ready.kernel, ready.launch, ready.output);
+  MeasuredLaunch measured{.fault = std::move(measurement.result.fault)};
+  if (!measured.fault) measured.failed_checks = ready.data.check_outputs();
+  measured.profile.run.launches = 1;
+  measured.profile.modules.push_back(std::move(module));
+  measured.profile.kernels.push_back(std::move(measurement.kernel));
+  return measured;
 }
 
 }  // namespace lanewise::target

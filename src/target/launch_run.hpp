@@ -33,4 +33,16 @@ std::vector<profile::PtxText> load_source(const LaunchFile& file,
 void run_launch(const LaunchFile& file, const Configuration& configuration,
                 std::vector<profile::PtxText> texts, const Gpu& gpu, profile::Session& session);
 
+struct MeasuredLaunch {
+  profile::Profile profile;  // without source text
+  std::optional<engine::Fault> fault;
+  std::vector<std::string> failed_checks;
+};
+
+// Launches for a prediction, with no session: nothing is printed or saved, and threads may call
+// this at the same time. Of the settings, only the threads, the timeout and stray loads matter.
+MeasuredLaunch measure_launch(const LaunchFile& file, const Configuration& configuration,
+                              std::vector<profile::PtxText> texts, const Gpu& gpu,
+                              const profile::Settings& settings);
+
 }  // namespace lanewise::target

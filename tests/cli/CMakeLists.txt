@@ -10,6 +10,7 @@ add_dependencies(cli_test lanewise cli_test_programs)
 target_compile_definitions(cli_test PRIVATE
   LANEWISE_PROGRAM="$<TARGET_FILE:lanewise>"
   LANEWISE_NVCC="${LANEWISE_NVCC}"
+  LANEWISE_PTXAS="${LANEWISE_PTXAS}"
   LANEWISE_EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
   LANEWISE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
   LANEWISE_TEST_BUILD="${CMAKE_CURRENT_BINARY_DIR}")

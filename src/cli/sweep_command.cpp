@@ -1,0 +1,246 @@
+// `lanewise sweep`: ranks the configurations of a tuning space.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <set>
+
+#include "cli/model_options.hpp"
+#include "report/document.hpp"
+#include "report/sweep_report.hpp"
+#include "support/file.hpp"
+#include "support/output_path.hpp"
+#include "support/text.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Status = sweep::Outcome::Status;
+
+constexpr unsigned kMaxThreads = 4096;
+
+struct Options {
+  fs::path spec;
+  std::vector<std::string> gpus;
+  std::vector<std::string> definitions;
+  std::vector<std::string> include_folders;
+  std::string architecture;
+  ModelOptions model;
+  std::string rank_by = "time";
+  std::string decimal;
+  sweep::MeasuredFile measured;
+  sweep::Options sweep;
+  fs::path json;
+  fs::path csv;
+  std::uint64_t top = 10;
+  bool list = false;
+  bool no_cache = false;
+};
+
+// A terminal has one line that is rewritten, and a log gets a line now and then. The first
+// configuration of each kind that fails is shown at once, since the spec may be at fault.
+class ProgressLine {
+ public:
+  explicit ProgressLine(const sweep::Spec& spec) : spec_(spec) {}
+
+  void show(const sweep::Progress& progress) {
+    for (const sweep::Outcome& outcome : progress.outcomes) {
+      if (outcome.is_predicted() || !told_.insert(outcome.status).second) continue;
+      fmt::print(
+          stderr, "{}{}\n", erase_,
+          report::printable(configuration_name(progress) + " " + report::rejection(outcome)));
+    }
+    const Clock::time_point now = Clock::now();
+    recent_.push_back(now);
+    if (recent_.size() > kRecent) recent_.erase(recent_.begin());
+    if (progress.finished == progress.total) return fmt::print(stderr, "{}", erase_);
+    if (now - shown_ < std::chrono::milliseconds(is_terminal_ ? 200 : 10'000)) return;
+    shown_ = now;
+    // By the latest ones, since those that were cached took no time.
+    const double each = std::chrono::duration<double>(now - recent_.front()).count() /
+                        static_cast<double>(recent_.size() - 1);
+    const double left = each * static_cast<double>(progress.total - progress.finished);
+    fmt::print(stderr, "{}{} of {}, about {:.0f} {} left{}", erase_, with_commas(progress.finished),
+               counted(progress.total, "configuration"), left < 100 ? left : left / 60,
+               left < 100 ? "s" : "min", is_terminal_ ? "" : "\n");
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::size_t kRecent = 64;
+
+  std::string configuration_name(const sweep::Progress& progress) const {
+    return report::configuration_name(spec_, progress.point);
+  }
+
+  const sweep::Spec& spec_;
+  const bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  const char* erase_ = is_terminal_ ? "\r\033[K" : "";
+  Clock::time_point shown_ = Clock::now();
+  std::vector<Clock::time_point> recent_{shown_};
+  std::set<Status> told_;
+};
+
+std::uint32_t architecture_of(const std::string& chosen, const std::vector<sweep::Gpu>& gpus) {
+  const model::Device& oldest =
+      std::ranges::min_element(gpus, {}, [](auto& gpu) { return gpu.device.architecture; })->device;
+  for (std::uint32_t known = toolchain::kOldestArchitecture; known <= oldest.architecture;
+       ++known) {
+    for (const char* prefix : {"", "sm_", "compute_"}) {
+      if (chosen == prefix + std::to_string(known)) return known;
+    }
+  }
+  if (chosen.empty()) return oldest.architecture;
+  throw InputError(
+      {}, fmt::format("--arch {} is not an architecture that {} runs", chosen, oldest.name),
+      fmt::format("give one from {} to {}", toolchain::kOldestArchitecture, oldest.architecture));
+}
+
+sweep::Options sweep_options(const Options& options) {
+  sweep::Options result = options.sweep;
+  if (result.sample == 0) throw InputError({}, "--sample 0 chooses nothing", "give 1 or more");
+  if (result.threads > kMaxThreads) {
+    throw InputError({}, fmt::format("--threads is over the limit of {}", kMaxThreads));
+  }
+  for (const std::string& name :
+       options.gpus.empty() ? std::vector{std::string(model::kDefaultDevice)} : options.gpus) {
+    sweep::Gpu gpu = sweep::find_gpu(name);
+    gpu.model = options_for(options.model, gpu.device);
+    if (std::ranges::count(result.gpus, gpu.description, &sweep::Gpu::description) == 0) {
+      result.gpus.push_back(std::move(gpu));
+    }
+  }
+  sweep::Evaluation& how = result.evaluation;
+  how.architecture = architecture_of(options.architecture, result.gpus);
+  for (const std::string& folder : options.include_folders) how.nvcc_flags.push_back("-I" + folder);
+  result.by_energy = options.rank_by == "energy";
+  if (!options.measured.path.empty()) {
+    result.measured = options.measured;
+    if (!options.decimal.empty())
+      result.measured->decimal_mark = options.decimal == "comma" ? ',' : '.';
+  } else if (!options.measured.conditions.empty() || !options.measured.time_column.empty() ||
+             !options.decimal.empty()) {
+    throw InputError({}, "--where, --time-column and --decimal are for measurements",
+                     "add --measured FILE.csv");
+  }
+  return result;
+}
+
+void list(const report::Sweep& planned) {
+  for (const sweep::Ranking& ranking : planned.result.rankings) {
+    for (const sweep::Entry& entry : ranking.entries) {
+      fmt::print("{} {}{}\n", ranking.gpu.name,
+                 report::printable(join(planned.spec.definitions(entry.point), " ")),
+                 entry.measured ? fmt::format(" measured_us={:.9g}", entry.measured->time_us) : "");
+    }
+  }
+  for (const std::string& note : planned.result.notes) fmt::print(stderr, "note: {}\n", note);
+}
+
+// A configuration that does not compile or fit is no failure of the sweep's, unless all are.
+int status_of(const sweep::Result& result) {
+  std::set<Status> seen;
+  for (const sweep::Ranking& ranking : result.rankings) {
+    for (const sweep::Entry& entry : ranking.entries) seen.insert(entry.outcome.status);
+  }
+  if (seen.contains(Status::faults) || seen.contains(Status::wrong_output)) return kFailure;
+  if (seen.contains(Status::predicted)) return kSuccess;
+  std::fflush(stdout);
+  fmt::print(stderr, "\nNo configuration could be ranked. The first:\n{}\n",
+             result.rankings.front().entries.front().outcome.reason);
+  return kBadInput;
+}
+
+int run(const Options& options, jobs::Ranks& ranks) {
+  if (options.no_cache) setenv("LANEWISE_CACHE", "", 1);
+  const sweep::Options chosen = sweep_options(options);
+  const sweep::Spec spec = sweep::read_spec(options.spec, options.definitions);
+  std::vector<fs::path> taken = spec.inputs;
+  taken.push_back(options.measured.path);
+  taken.insert(taken.end(), options.gpus.begin(), options.gpus.end());
+  for (const fs::path& output : {options.json, options.csv}) {
+    if (ranks.is_leader()) check_output_path(output, taken);
+    taken.push_back(output);
+  }
+  sweep::Result result = plan(spec, chosen);
+  const report::Sweep view{spec, chosen, result};
+  if (options.list) {
+    if (ranks.is_leader()) list(view);
+    return kSuccess;
+  }
+  ProgressLine line(spec);
+  result =
+      sweep::run(spec, chosen, result, ranks, [&](const auto& progress) { line.show(progress); });
+  if (!ranks.is_leader()) return kSuccess;
+
+  const auto is_output = [](const fs::path& path) { return path == "-" || path == "/dev/stdout"; };
+  if (!is_output(options.json) && !is_output(options.csv)) {
+    // mpirun gives a rank a terminal, even where its own output goes to a file.
+    const report::Terminal terminal =
+        ranks.size() > 1 ? report::Terminal() : report::Terminal::of(stdout);
+    fmt::print("{}", sweep_text(view, terminal, options.top));
+  }
+  if (!options.json.empty()) report::write_document(options.json, sweep_document(view));
+  if (is_output(options.csv)) {
+    fmt::print("{}", sweep_csv(view));
+  } else if (!options.csv.empty()) {
+    write_file_atomically(options.csv, sweep_csv(view));
+  }
+  return status_of(result);
+}
+
+}  // namespace
+
+void add_sweep_command(Subcommand& lanewise) {
+  Subcommand& command =
+      lanewise.subcommand("sweep", "Rank a kernel's configurations by predicted time");
+  auto& options = command.state<Options>();
+  sweep::Evaluation& how = options.sweep.evaluation;
+  command.argument("SPEC", options.spec, "A launch file with [parameters], or a T1 JSON file")
+      .required();
+  command.option("--gpu", "NAME", options.gpus, "GPUs or device files (default a100)")
+      .comma_separated();
+  command.option("--sample", "N", options.sweep.sample, "Only N configurations, drawn at random");
+  command.option("--seed", "N", options.sweep.seed, "Of that draw (default 0)");
+  command.flag("--list", options.list, "List the configurations, and evaluate none");
+  command.option("--rank-by", "WHAT", options.rank_by, "What to rank by (default time)")
+      .one_of({"time", "energy"});
+  command.option("--top", "N", options.top, "How many to show (default 10; 0 is all)");
+  command.option("--csv", "FILE", options.csv,
+                 "Write every configuration as CSV; - is standard output");
+  command.option("--json", "FILE", options.json, "The same as JSON");
+  command.option("--save-profiles", "DIR", how.profile_folder,
+                 "Keep each configuration's profile, for `report` and `predict`");
+  command.option("--measured", "FILE.csv", options.measured.path,
+                 "Score the predictions against these times");
+  command.option("--where", "COLUMN=VALUE", options.measured.conditions,
+                 "Use only such rows of that file");
+  command.option("--time-column", "NAME[:UNIT]", options.measured.time_column,
+                 "Its column of times");
+  command.option("--decimal", "MARK", options.decimal, "Its decimal mark")
+      .one_of({"point", "comma"});
+  add_model_options(command, options.model);
+  command.option("--arch", "XY", options.architecture,
+                 "Compile for compute_XY (default: the oldest GPU's)");
+  command.option("-D,--define", "NAME=VALUE", options.definitions,
+                 "Define a macro, or give a parameter other values, with commas between");
+  command.option("-I,--include", "DIR", options.include_folders, "Search DIR for headers");
+  command.option("--nvcc-flag", "FLAG", how.nvcc_flags, "Pass one more argument to nvcc");
+  command.option("--threads", "N", options.sweep.threads,
+                 "Configurations at a time (default: one for each core)");
+  command.option("--timeout", "SECONDS", how.timeout_seconds, "Fail a launch that runs for longer");
+  command.flag("--allow-stray-loads", how.allow_stray_loads,
+               "Let an out-of-bounds load read zeros");
+  command.flag("--no-cache", options.no_cache, "Neither read nor keep earlier results");
+  command.example("lanewise sweep --gpu a100,rtx3090 examples/transpose.toml --csv ranking.csv");
+  command.example("lanewise sweep --gpu a4000 --sample 200 --measured times.csv convolution.json");
+  command.example("mpirun -n 8 lanewise sweep space.toml");
+  command.action = [&options] {
+    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run(options, ranks); });
+  };
+}
+
+}  // namespace lanewise::cli

@@ -1,0 +1,1 @@
+lanewise_test(sweep lanewise_sweep)
