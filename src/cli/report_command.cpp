@@ -1,10 +1,13 @@
-// `lanewise report`: shows a saved profile.
+// `lanewise report`: shows a saved profile, or what changed since another.
 #include <fmt/core.h>
 
+#include "cli/baseline_options.hpp"
 #include "cli/view_options.hpp"
 #include "profile/profile_file.hpp"
+#include "report/changes_report.hpp"
 #include "report/document.hpp"
 #include "report/profile_document.hpp"
+#include "support/file.hpp"
 #include "support/kernel_filter.hpp"
 #include "support/output_path.hpp"
 
@@ -15,12 +18,21 @@ struct Options {
   std::filesystem::path file;
   std::string kernel_pattern;
   ViewOptions shown{.view = {.show_messages = true}};
+  BaselineOptions baseline;
 };
+
+constexpr std::size_t kChangedLines = 5;
+
+bool is_standard_output(const std::filesystem::path& path) {
+  return path == "-" || path == "/dev/stdout";
+}
 
 int run(const Options& options) {
   const std::filesystem::path& json = options.shown.json;
   const KernelFilter filter(options.kernel_pattern);
-  check_output_path(json, {options.file});
+  const std::filesystem::path& markdown = options.baseline.markdown;
+  check_output_path(json, {options.file, options.baseline.file});
+  check_output_path(markdown, {options.file, options.baseline.file, json});
   profile::Profile profile = profile::read_profile(options.file);
   std::erase_if(profile.kernels, [&](const auto& kernel) { return !filter.matches(kernel.name); });
   if (profile.kernels.empty() && !options.kernel_pattern.empty()) {
@@ -28,24 +40,39 @@ int run(const Options& options) {
                      fmt::format("no kernel matches '{}'", options.kernel_pattern),
                      "leave --kernel out to see their names");
   }
+  const auto changes = compare_with_baseline(options.baseline, profile, options.file, filter);
   const findings::Assessment assessment = findings::assess(profile);
-  if (!json.empty()) report::write_document(json, report::profile_document(profile, assessment));
-  if (json != "-" && json != "/dev/stdout") {
-    fmt::print("{}", profile_report(profile, assessment, report::Terminal::of(stdout),
-                                    options.shown.view));
+  const report::ProfileView& view = options.shown.view;
+  const std::size_t lines = view.all_lines ? SIZE_MAX : view.top.value_or(kChangedLines);
+  if (!json.empty()) {
+    Json document = report::profile_document(profile, assessment);
+    if (changes) document["changes"] = report::changes_json(*changes);
+    report::write_document(json, document);
   }
-  return kSuccess;
+  if (is_standard_output(markdown)) {
+    fmt::print("{}", report::changes_markdown(*changes, lines));
+  } else if (!markdown.empty()) {
+    write_file_atomically(markdown, report::changes_markdown(*changes, lines));
+  }
+  if (!is_standard_output(json) && !is_standard_output(markdown)) {
+    const report::Terminal terminal = report::Terminal::of(stdout);
+    fmt::print("{}", changes ? changes_text(*changes, terminal, lines)
+                             : profile_report(profile, assessment, terminal, view));
+  }
+  return changes && changes->has_regression() ? kFailure : kSuccess;
 }
 
 }  // namespace
 
 void add_report_command(Subcommand& lanewise) {
-  Subcommand& command = lanewise.subcommand("report", "Show a saved profile");
+  Subcommand& command = lanewise.subcommand("report", "Show a saved profile, or compare two");
   auto& options = command.state<Options>();
   command.argument("FILE", options.file, "What `lanewise profile -o` wrote").required();
   add_view_options(command, options.shown);
   command.option("--kernel", "REGEX", options.kernel_pattern,
                  "Show only the kernels whose names match");
+  add_baseline_options(command, options.baseline);
+  command.example("lanewise report run.lw --baseline main.lw --fail-above 5%");
   command.example("lanewise report run.lw --kernel blur --lines");
   command.example("lanewise report run.lw --json run.json");
   command.action = [&options] { return run(options); };

@@ -29,8 +29,9 @@ using Clock = std::chrono::steady_clock;
 
 struct KernelState {
   bool matches = false;  // --kernel
-  std::mutex mutex;      // held through a counted launch
-  pid_t process = 0;     // whose counts these are
+  bool sees_other_blocks = false;
+  std::mutex mutex;   // held through a counted launch
+  pid_t process = 0;  // whose counts these are
   std::atomic<std::uint64_t> chosen_launches = 0;
   engine::Counters counters;
   std::optional<KernelRecord> record;
@@ -99,7 +100,10 @@ class Session::State {
       output = Output::unread;
     if (!settings.sampling) output = Output::needed;
 
-    launch.threads = settings.threads;
+    // One thread takes the blocks in a fixed order, so that how long they wait for each other, and
+    // what they leave for later kernels, is the same in every profile.
+    const bool in_order = settings.counting && (launch.cooperative || state->sees_other_blocks);
+    launch.threads = in_order ? 1 : settings.threads;
     launch.timeout = std::chrono::duration<double>(settings.timeout_seconds);
     launch.allow_stray_loads = settings.allow_stray_loads;
     if (chosen) capture_launch(*module, kernel, launch, number, state->chosen_launches++);
@@ -146,7 +150,10 @@ class Session::State {
     const auto module = modules_.find(kernel.module);
     if (module == modules_.end()) throw InternalError("a kernel was not loaded by this session");
     const auto [entry, is_new] = module->second.kernels.try_emplace(kernel.function);
-    if (is_new) entry->second.matches = filter_.matches(kernel.definition().name);
+    if (is_new) {
+      entry->second.matches = filter_.matches(kernel.definition().name);
+      entry->second.sees_other_blocks = settings.counting && !blocks_are_independent(kernel, {});
+    }
     return {&module->second, &entry->second};
   }
 
