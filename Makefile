@@ -10,6 +10,7 @@ demo: build
 	build/bin/lanewise profile -o build/demo.lw examples/particles.cu
 
 test: configure
+	scripts/setup.sh browser
 	cmake --build build -j $(JOBS)
 	ctest --preset default -j $(JOBS)
 

@@ -8,10 +8,14 @@ cd "$(dirname "$0")/.."
 rewrite=false
 if [[ ${1:-} == --format ]]; then rewrite=true && shift; fi
 mapfile -t files < <(find "${@:-.}" -path ./build -prune -o -type f \
-  \( -name '*.cpp' -o -name '*.hpp' -o -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \) -print | sort)
+  \( -name '*.cpp' -o -name '*.hpp' -o -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \
+  -o -name '*.js' -o -name '*.ts' \) -print | sort)
 
 if $rewrite; then exec clang-format-22 -i "${files[@]}"; fi
 clang-format-22 --dry-run --Werror "${files[@]}"
+
+# The pages' scripts carry their types in comments, and are checked together.
+if [[ " ${files[*]} " == *.[jt]s\ * ]]; then tsc -p src/report/html/assets; fi
 
 # Headers are checked through the files that include them. Folders of an optional part that was
 # not configured have no compile commands.

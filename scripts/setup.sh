@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian 12: packages through apt, and NVIDIA's compiler, where the
 # machine has no CUDA 13, from NVIDIA's Python packages into build/cuda.
-# `setup.sh lint` installs the linters.
+# `setup.sh lint` installs the linters, and `setup.sh browser` what the tests of HTML pages need.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -58,8 +58,13 @@ install_cuda() {
   ln -sfn "${root#build/}" build/cuda
 }
 
+if [[ ${1:-} == browser ]]; then
+  install_packages chromium chromium-driver python3-selenium fonts-dejavu-core
+  exit
+fi
+
 if [[ ${1:-} == lint ]]; then
-  install_packages clang-format-22 clang-tidy-22 jq
+  install_packages clang-format-22 clang-tidy-22 jq node-typescript
   exit
 fi
 

@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "model/device_file.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::cli {
 namespace {
@@ -29,6 +30,20 @@ double clock_of(const std::string& text, const model::Device& device) {
 }
 
 }  // namespace
+
+std::vector<model::Device> devices_of(const std::string& list) {
+  std::vector<model::Device> devices;
+  for (const std::string_view name : split(list, ',')) {
+    model::Device device = model::find_device(trim(name));
+    if (std::ranges::count(devices, device.name, &model::Device::name) != 0) {
+      throw InputError({}, fmt::format("--gpu names '{}' twice", device.name),
+                       "give each GPU once, and each device file a name of its own");
+    }
+    devices.push_back(std::move(device));
+  }
+  if (devices.empty()) devices.push_back(model::find_device(""));  // which lists the known ones
+  return devices;
+}
 
 void add_model_options(Subcommand& command, ModelOptions& options) {
   command

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/subcommand.hpp"
 #include "model/predict.hpp"
@@ -14,6 +15,9 @@ struct ModelOptions {
   std::string clock;
   bool warm_cache = false;
 };
+
+// The GPUs and device files of a list with commas.
+std::vector<model::Device> devices_of(const std::string& list);
 
 void add_model_options(Subcommand& command, ModelOptions& options);
 

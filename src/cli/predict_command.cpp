@@ -30,20 +30,6 @@ struct Options {
   bool all_blocks = false;
 };
 
-std::vector<model::Device> devices_of(const std::string& list) {
-  std::vector<model::Device> devices;
-  for (const std::string_view name : split(list, ',')) {
-    model::Device device = model::find_device(trim(name));
-    if (std::ranges::count(devices, device.name, &model::Device::name) != 0) {
-      throw InputError({}, fmt::format("--gpu names '{}' twice", device.name),
-                       "give each GPU once, and each device file a name of its own");
-    }
-    devices.push_back(std::move(device));
-  }
-  if (devices.empty()) devices.push_back(model::find_device(""));  // which lists the known ones
-  return devices;
-}
-
 bool names_profile(const TargetOptions& target) {
   if (target.files.empty()) return false;
   const fs::path& file = target.files.front();

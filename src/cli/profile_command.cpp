@@ -1,6 +1,7 @@
 // `lanewise profile`: runs a target, and reports per kernel and source line.
 #include <fmt/core.h>
 
+#include "cli/profile_page.hpp"
 #include "cli/target_options.hpp"
 #include "cli/view_options.hpp"
 #include "profile/profile_file.hpp"
@@ -29,9 +30,10 @@ bool save(const std::filesystem::path& path, auto write) {
 
 int run(const Options& options) {
   const std::filesystem::path& json = options.shown.json;
+  const std::filesystem::path& html = options.shown.html;
   TargetOptions target = options.target;
-  target.settings.tracing = !options.output.empty();  // a saved profile may be priced later
-  const profile::Profile profile = run_target(target, true, {options.output, json});
+  target.settings.tracing = !options.output.empty() || !html.empty();  // these may be priced
+  const profile::Profile profile = run_target(target, true, {options.output, json, html});
   const bool saved = save(options.output, [&] { write_profile(options.output, profile); });
   const findings::Assessment assessment = findings::assess(profile);
   const bool saved_json = save(
@@ -42,7 +44,8 @@ int run(const Options& options) {
   if (saved && !options.output.empty()) {
     fmt::print(stderr, "Saved as {}, for `lanewise report`.\n", options.output.string());
   }
-  return saved && saved_json ? profile.run.exit_status() : kBadInput;
+  const bool saved_page = save(html, [&] { write_profile_page(html, profile, assessment); });
+  return saved && saved_json && saved_page ? profile.run.exit_status() : kBadInput;
 }
 
 }  // namespace

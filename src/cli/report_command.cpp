@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "cli/baseline_options.hpp"
+#include "cli/profile_page.hpp"
 #include "cli/view_options.hpp"
 #include "profile/profile_file.hpp"
 #include "report/changes_report.hpp"
@@ -17,6 +18,7 @@ namespace {
 struct Options {
   std::filesystem::path file;
   std::string kernel_pattern;
+  std::string gpus;
   ViewOptions shown{.view = {.show_messages = true}};
   BaselineOptions baseline;
 };
@@ -33,6 +35,10 @@ int run(const Options& options) {
   const std::filesystem::path& markdown = options.baseline.markdown;
   check_output_path(json, {options.file, options.baseline.file});
   check_output_path(markdown, {options.file, options.baseline.file, json});
+  const std::filesystem::path& html = options.shown.html;
+  check_output_path(html, {options.file, options.baseline.file, json, markdown});
+  if (html.empty() && !options.gpus.empty())
+    throw InputError({}, "--gpu chooses the GPUs of --html", "for text, use `lanewise predict`");
   profile::Profile profile = profile::read_profile(options.file);
   std::erase_if(profile.kernels, [&](const auto& kernel) { return !filter.matches(kernel.name); });
   if (profile.kernels.empty() && !options.kernel_pattern.empty()) {
@@ -49,12 +55,13 @@ int run(const Options& options) {
     if (changes) document["changes"] = report::changes_json(*changes);
     report::write_document(json, document);
   }
+  if (!html.empty()) write_profile_page(html, profile, assessment, options.gpus);
   if (is_standard_output(markdown)) {
     fmt::print("{}", report::changes_markdown(*changes, lines));
   } else if (!markdown.empty()) {
     write_file_atomically(markdown, report::changes_markdown(*changes, lines));
   }
-  if (!is_standard_output(json) && !is_standard_output(markdown)) {
+  if (!is_standard_output(json) && !is_standard_output(markdown) && !is_standard_output(html)) {
     const report::Terminal terminal = report::Terminal::of(stdout);
     fmt::print("{}", changes ? changes_text(*changes, terminal, lines)
                              : profile_report(profile, assessment, terminal, view));
@@ -71,7 +78,10 @@ void add_report_command(Subcommand& lanewise) {
   add_view_options(command, options.shown);
   command.option("--kernel", "REGEX", options.kernel_pattern,
                  "Show only the kernels whose names match");
+  command.option("--gpu", "NAME", options.gpus,
+                 "The GPUs of --html, with commas; the first is explained");
   add_baseline_options(command, options.baseline);
+  command.example("lanewise report run.lw --html run.html");
   command.example("lanewise report run.lw --baseline main.lw --fail-above 5%");
   command.example("lanewise report run.lw --kernel blur --lines");
   command.example("lanewise report run.lw --json run.json");

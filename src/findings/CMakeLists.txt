@@ -1,5 +1,6 @@
 lanewise_library(findings PUBLIC
   lanewise_graph
+  lanewise_jobs
   lanewise_model
   lanewise_profile
 )

@@ -42,19 +42,6 @@ std::string extent(const engine::Dim3& size) {
   return size.y != 1 ? fmt::format("{}x{}", size.x, size.y) : std::to_string(size.x);
 }
 
-std::string describe_shapes(const std::vector<profile::LaunchShape>& shapes) {
-  if (shapes.empty()) return "";
-  const auto& most = *std::ranges::max_element(shapes, {}, &profile::LaunchShape::threads);
-  const std::string shared =
-      most.dynamic_shared_bytes != 0 ? fmt::format(", {}", most.dynamic_shared_bytes) : "";
-  std::string text = fmt::format("<<<{}, {}{}>>>", extent(most.grid), extent(most.block), shared);
-  if (shapes.size() == 1) return text;
-  if (std::ranges::any_of(shapes, &profile::LaunchShape::pooled)) {
-    return text + " and thousands of other shapes";
-  }
-  return text + " and " + counted(shapes.size() - 1, "other shape");
-}
-
 class Writer {
  public:
   Writer(const profile::Profile& profile, const findings::Assessment& assessment,
@@ -314,21 +301,8 @@ class Writer {
 
   void notes() {
     text_ += "\n";
-    const auto note = [this](const std::string& words) {
-      text_ += terminal_.wrap(terminal_.paint(Style::yellow, "note: "), words);
-    };
-    if (!std::ranges::all_of(assessment_.kernels, &profile::KernelSummary::has_line_information)) {
-      note(
-          "Kernels without line information are shown by their lines of PTX. Compile with "
-          "-lineinfo (nvcc) or -gline-tables-only (clang) to see source lines.");
-    }
-    for (const auto& [path, file] : profile_.sources) {
-      if (file.stale) {
-        note(short_path(path) + " is newer than the program, so its text may not be what ran.");
-      } else if (file.lines.empty() && !file.library) {
-        note(short_path(path) + " could not be read, so its lines have no text.");
-      }
-    }
+    for (const std::string& note : profile_notes(profile_, assessment_))
+      text_ += terminal_.wrap(terminal_.paint(Style::yellow, "note: "), note);
     const std::string legend = fmt::format(
         "Counts are PTX-level, not of machine code. lanes: the share that were active. diverge: "
         "the "
@@ -354,6 +328,38 @@ class Writer {
 std::string profile_report(const profile::Profile& profile, const findings::Assessment& assessment,
                            const Terminal& terminal, const ProfileView& view) {
   return Writer(profile, assessment, terminal, view).write();
+}
+
+std::string describe_shapes(const std::vector<profile::LaunchShape>& shapes) {
+  if (shapes.empty()) return "";
+  const auto& most = *std::ranges::max_element(shapes, {}, &profile::LaunchShape::threads);
+  const std::string shared =
+      most.dynamic_shared_bytes != 0 ? fmt::format(", {}", most.dynamic_shared_bytes) : "";
+  std::string text = fmt::format("<<<{}, {}{}>>>", extent(most.grid), extent(most.block), shared);
+  if (shapes.size() == 1) return text;
+  if (std::ranges::any_of(shapes, &profile::LaunchShape::pooled)) {
+    return text + " and thousands of other shapes";
+  }
+  return text + " and " + counted(shapes.size() - 1, "other shape");
+}
+
+std::vector<std::string> profile_notes(const profile::Profile& profile,
+                                       const findings::Assessment& assessment) {
+  std::vector<std::string> notes;
+  if (!std::ranges::all_of(assessment.kernels, &profile::KernelSummary::has_line_information)) {
+    notes.emplace_back(
+        "Kernels without line information are shown by their lines of PTX. Compile with "
+        "-lineinfo (nvcc) or -gline-tables-only (clang) to see source lines.");
+  }
+  for (const auto& [path, file] : profile.sources) {
+    if (file.stale) {
+      notes.push_back(short_path(path) +
+                      " is newer than the program, so its text may not be what ran.");
+    } else if (file.lines.empty() && !file.library) {
+      notes.push_back(short_path(path) + " could not be read, so its lines have no text.");
+    }
+  }
+  return notes;
 }
 
 std::string describe_ending(const profile::RunInfo& run) {

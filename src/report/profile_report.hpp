@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "findings/waste.hpp"
 #include "profile/profile.hpp"
@@ -19,6 +20,13 @@ struct ProfileView {
 
 std::string profile_report(const profile::Profile& profile, const findings::Assessment& assessment,
                            const Terminal& terminal, const ProfileView& view);
+
+// "<<<64, 256>>>", of the shape that ran the most threads, and how many others there are.
+std::string describe_shapes(const std::vector<profile::LaunchShape>& shapes);
+
+// What a reader should know about the source lines: that some are missing or stale.
+std::vector<std::string> profile_notes(const profile::Profile& profile,
+                                       const findings::Assessment& assessment);
 
 // A line on how the target ended, if that was not by itself with status 0; otherwise empty.
 std::string describe_ending(const profile::RunInfo& run);

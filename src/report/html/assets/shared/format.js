@@ -105,3 +105,22 @@ function shortName({demangled}) {
   }
   return text;
 }
+
+/**
+ * @param {string | null | undefined} key Such as "shared_memory".
+ * @return {string}
+ */
+function spaced(key) {
+  return key?.replaceAll('_', ' ') ?? '–';
+}
+
+/**
+ * The words that stand beside every prediction.
+ * @param {string} gpu
+ * @param {string | null} validation
+ * @return {string}
+ */
+function predictionLabel(gpu, validation) {
+  return `Times and energies are predictions for the ${gpu}. ` +
+      (validation ? `Measured error: ${validation}.` : 'The model is not validated on this GPU.');
+}

@@ -2,7 +2,7 @@
 
 /** @typedef {{title: string, format: Format, log?: boolean, ticks?: number[]}} Axis */
 /** @typedef {{x: number, y: number, label?: string}} Point Only one with a label is a dot. */
-/** @typedef {{name: string, points: Point[], line?: 'solid' | 'dashed'}} Series */
+/** @typedef {{name: string, points: Point[], line?: 'solid' | 'dashed', named?: boolean}} Series */
 
 const PLOT = {
   width: 620,
@@ -78,19 +78,29 @@ function plot(across, up, all) {
     text(across.title, {x: (left + right) / 2, y: height - 6}),
     text(up.title, {x: -(top + bottom) / 2, y: 11, transform: 'rotate(-90)'}),
   ];
-  const lines = all.map(({line}, index) => line !== undefined && svg('polyline', {
-                          points: shown[index].map(at => [x.place(at.x), y.place(at.y)]).join(' '),
-                          style: `fill: none; stroke: ${seriesColour(index)}; stroke-width: 2`,
-                          'stroke-dasharray': line === 'dashed' ? '5 4' : null,
-                        }));
+  const lines = all.map(
+      ({line}, index) => line !== undefined && svg('polyline', {
+                           points: shown[index].map(at => [x.place(at.x), y.place(at.y)]).join(' '),
+                           style: `fill: none; stroke: ${seriesColour(index)}; stroke-width: 2`,
+                           'stroke-dasharray': line === 'dashed' ? '5 4' : null,
+                         }));
   const dots = shown.flatMap((points, index) => points.filter(at => at.label).map(at => {
     const place = {cx: x.place(at.x), cy: y.place(at.y), r: 4.5};
     const label =
         `${at.label}: ${across.title} ${across.format(at.x)}, ${up.title} ${up.format(at.y)}`;
-    return svg('circle', {...place, style: `fill: ${seriesColour(index)}`}, svg('title', {}, label));
+    return svg(
+        'circle', {...place, style: `fill: ${seriesColour(index)}`}, svg('title', {}, label));
   }));
 
-  const picture = svg('svg', {class: 'plot', viewBox: `0 0 ${width} ${height}`}, frame, lines, dots);
+  const names = all.flatMap(({named}, index) => named ? shown[index] : []).map(at => {
+    const side = x.place(at.x) > (left + right) / 2 ? -1 : 1;
+    const place = {x: x.place(at.x) + 8 * side, y: y.place(at.y) + 4};
+    return text(
+        at.label?.slice(0, 24) ?? '', {...place, 'text-anchor': side < 0 ? 'end' : 'start'});
+  });
+
+  const picture =
+      svg('svg', {class: 'plot', viewBox: `0 0 ${width} ${height}`}, frame, lines, names, dots);
   const words = readout('Click a point, or step through them with the arrow keys.');
   navigable(picture, `${up.title} against ${across.title}`, dots, index => {
     words.textContent = dots[index].textContent;

@@ -35,7 +35,8 @@ function cellMaker({value, format, bar: hasBar, cell}, rows) {
   return row => {
     const content = cell ? cell(row) : format ? format(figure(row)) : String(value(row) ?? '–');
     return html(
-        'td', {class: format ? 'number' : null}, content, most > 0 && bar(ratio(figure(row), most)));
+        'td', {class: format ? 'number' : null}, content,
+        most > 0 && bar(ratio(figure(row), most)));
   };
 }
 

@@ -27,7 +27,8 @@ function note(text) {
 function tiles(figures) {
   return html(
       'dl', {class: 'tiles'},
-      figures.map(tile => tile && html('div', {}, html('dt', {}, tile[0]), html('dd', {}, tile[1]))));
+      figures.map(
+          tile => tile && html('div', {}, html('dt', {}, tile[0]), html('dd', {}, tile[1]))));
 }
 
 /**

@@ -52,6 +52,6 @@ declare namespace Similar {
 
   interface Search extends Common {
     index: {file: string, kernels: number};
-    kernels: (Identity&{neighbours: (Identity&{distance: number})[]})[];
+    kernels: (Identity&{neighbours: (Identity & {distance: number})[]})[];
   }
 }

@@ -89,7 +89,7 @@ function squareStyle(count, row, column, size) {
 function addMapCursor(map, count, visit) {
   const cursor = html('i', {class: 'cursor'});
   let [row, column] = [0, 0];
-  const move = (/** @type {number[]} */ ...to) => {
+  const move = (/** @type {number[]} */...to) => {
     [row, column] = to.map(cell => Math.max(0, Math.min(Math.floor(cell), count - 1)));
     map.append(fill(cursor, {style: squareStyle(count, row, column, 1)}, []));
     visit(row, column);

@@ -7,8 +7,10 @@
  */
 function similarLabeller(kernels) {
   /** @type {((kernel: Similar.Identity) => string)[]} */
-  const facts = [kernel => kernel.file, kernel => kernel.code.toUpperCase(),
-                 kernel => `sm_${kernel.architecture}`];
+  const facts = [
+    kernel => kernel.file, kernel => kernel.code.toUpperCase(),
+    kernel => `sm_${kernel.architecture}`
+  ];
   const telling = facts.filter(fact => new Set(kernels.map(fact)).size > 1);
   return kernel => {
     const words = telling.map(fact => ` ${fileName(fact(kernel))}`);
@@ -24,7 +26,7 @@ function similarLabeller(kernels) {
 function similarBasis(measure, kernels) {
   const sass = kernels.filter(kernel => kernel.code === 'sass').length;
   const profiled = kernels.filter(kernel => kernel.frequencies === 'profiled').length;
-  const parts = (/** @type {[string, number][]} */ ...counts) =>
+  const parts = (/** @type {[string, number][]} */...counts) =>
       counts.filter(([, count]) => count).map(([what, count]) => `${what} for ${count}`).join(', ');
   return `Measure: ${measure}, where 0 is alike. ` +
       `Code: ${parts(['SASS', sass], ['PTX', kernels.length - sass])}. ` +
@@ -79,9 +81,11 @@ function nearestSection({kernels, distances}, label) {
         {
           title: 'Executed mix',
           value: row => kernels[row].mix[classes[0]],
-          cell: row => fill(bar(...Object.values(kernels[row].mix)), {
-            title: classes.map(name => `${name} ${percent(kernels[row].mix[name])}`).join(', '),
-          }, []),
+          cell: row => fill(
+              bar(...Object.values(kernels[row].mix)), {
+                title: classes.map(name => `${name} ${percent(kernels[row].mix[name])}`).join(', '),
+              },
+              []),
         },
         {title: 'Distance', value: row => distances[row][nearest(row)], format: decimals},
         {
@@ -99,11 +103,15 @@ function nearestSection({kernels, distances}, label) {
 function regionsTable(regions) {
   if (regions.length === 0) return note('No parts match. A lower --min-score shows looser ones.');
   const place = (/** @type {Similar.Side} */ {file, first_line, last_line, blocks}) =>
-      file === null ? `from ${blocks[0]}` : `${fileName(file)}:${[...new Set([first_line, last_line])].join('–')}`;
+      file === null ? `from ${blocks[0]}` :
+                      `${fileName(file)}:${[...new Set([first_line, last_line])].join('–')}`;
   const mapping = (/** @type {Similar.Region} */ {mapping, first, second}) => html(
       'details', {},
-      html('summary', {}, `${mapping.length} of ${first.blocks.length} and ${second.blocks.length}`),
-      html('pre', {}, mapping.map(pair => `${pair.first} = ${pair.second}  ${plain(pair.score)}\n`)));
+      html(
+          'summary', {}, `${mapping.length} of ${first.blocks.length} and ${second.blocks.length}`),
+      html(
+          'pre', {},
+          mapping.map(pair => `${pair.first} = ${pair.second}  ${plain(pair.score)}\n`)));
   return table(regions, [
     {title: 'Part', value: region => region.first.loop_depth > 1 ? 'loop nest' : region.kind},
     {title: 'Score', value: region => region.score, format: decimals},
@@ -124,14 +132,16 @@ function matchesSection({matches, kernels}, label) {
   const shown = html('div');
   const choose = (/** @type {number} */ index) => {
     const {first, second, regions} = matches[index];
-    refill(shown, html('p', {}, 'A is ', label(first), ', and B is ', label(second)),
-           regionsTable(regions));
+    refill(
+        shown, html('p', {}, 'A is ', label(first), ', and B is ', label(second)),
+        regionsTable(regions));
   };
   choose(0);
   return section(
       'Matching parts',
       'A share is of the kernel’s run time, estimated by the instructions executed.',
-      matches.length > 1 && menu('Kernel', matches.map(match => shortName(kernels[match.first])), choose),
+      matches.length > 1 &&
+          menu('Kernel', matches.map(match => shortName(kernels[match.first])), choose),
       shown);
 }
 
@@ -165,13 +175,17 @@ function comparisonPage(comparison) {
   const labelOf = similarLabeller(kernels);
   const label = (/** @type {number} */ kernel) => labelOf(kernels[kernel]);
   const sections = [
-    matches.length > 0 && matchesSection, clustersSection, distancesSection, nearestSection,
+    matches.length > 0 && matchesSection,
+    clustersSection,
+    distancesSection,
+    nearestSection,
   ];
   return {
     title: `${counted(kernels.length, 'kernel')} in ${counted(clusters.length, 'cluster')}`,
     summary: similarBasis(measure, kernels),
-    content: kernels.length > 1 ? sections.map(make => make && make(comparison, label)) :
-                                  [note(`There is nothing to compare ${kernels[0].demangled} with.`)],
+    content: kernels.length > 1 ?
+        sections.map(make => make && make(comparison, label)) :
+        [note(`There is nothing to compare ${kernels[0].demangled} with.`)],
   };
 }
 

@@ -1,0 +1,18 @@
+// An entry of "predictions", as docs/predict.md describes it. Figures that need a launch are null
+// where there was none.
+interface Prediction {
+  gpu: string;
+  validation: string|null;
+  time_us: number|null;
+  energy_uj: number|null;
+  bound: string|null;
+  occupancy: number|null;
+  occupancy_limit: string|null;
+  registers: number;
+  stack_bytes: number;
+  machine_instructions: number|null;
+  flops: number|null;
+  dram_bytes: number|null;
+  utilization: Record<string, number>|null;
+  notes: string[];
+}
