@@ -18,7 +18,6 @@ using profile::CapturedRegion;
 
 constexpr std::uint64_t kWord = sizeof(std::uint64_t);
 
-// A rewrite that runs for this much longer than the original is taken to hang.
 constexpr std::chrono::seconds kLeastPatience{30};
 constexpr double kPatienceFactor = 100;
 
@@ -52,6 +51,22 @@ std::string find_open_result(const ptx::Module& module, const Outcome& outcome) 
     });
   }
   return reason;
+}
+
+// The engine runs a bra.uni like any other branch. On a GPU, one that diverges is undefined.
+std::string find_broken_promise(const ptx::Module& module, const Outcome& outcome) {
+  std::string broken;
+  for (const engine::FunctionCounts& counts : outcome.counts) {
+    const ptx::Function& function = module.functions[counts.function];
+    profile::for_each_executed(
+        module, counts,
+        [&](const ptx::Instruction& instruction, const engine::InstructionCounts& ran, auto...) {
+          if (ran.divergent == 0 || !instruction.has(ptx::Modifier::uni)) return;
+          broken = fmt::format("the branch at {} is marked .uni, and diverges",
+                               to_string(source_locations(module, function, instruction).back()));
+        });
+  }
+  return broken;
 }
 
 std::uint64_t word_at(const CapturedRegion& region, std::uint64_t offset) {
@@ -149,7 +164,13 @@ Reference::Reference(const std::shared_ptr<const ptx::Module>& original,
                      profile::CapturedLaunch launch)
     : launch_(std::move(launch)),
       outcome_(Replay(original, launch_).run()),
-      open_result_(find_open_result(*original, outcome_)) {}
+      open_result_(find_open_result(*original, outcome_)) {
+  if (open_result_.empty()) open_result_ = find_broken_promise(*original, outcome_);
+}
+
+std::chrono::duration<double> Reference::patience() const {
+  return kLeastPatience + kPatienceFactor * outcome_.elapsed;
+}
 
 Check Reference::check(std::shared_ptr<const ptx::Module> rewritten,
                        const profile::CapturedLaunch& changed, Outcome* result) const {
@@ -157,12 +178,14 @@ Check Reference::check(std::shared_ptr<const ptx::Module> rewritten,
     return {Verdict::unverified,
             "the original kernel faults when its launch is replayed: " + outcome_.fault->cause};
   }
+  const ptx::Module& module = *rewritten;
   Replay replay(std::move(rewritten), changed);
-  replay.launch().timeout = kLeastPatience + kPatienceFactor * outcome_.elapsed;
+  replay.launch().timeout = patience();
   Outcome outcome = replay.run();
-  const std::string difference = outcome.fault
-                                     ? "it faults: " + outcome.fault->cause
-                                     : Comparison(launch_, outcome_, outcome).first_difference();
+  std::string difference = outcome.fault
+                               ? "it faults: " + outcome.fault->cause
+                               : Comparison(launch_, outcome_, outcome).first_difference();
+  if (difference.empty() && open_result_.empty()) difference = find_broken_promise(module, outcome);
   const bool faulted = outcome.fault.has_value();
   if (result != nullptr) *result = std::move(outcome);
   if (open_result_.empty() || faulted) {

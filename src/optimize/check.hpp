@@ -36,6 +36,9 @@ class Reference {
   const profile::CapturedLaunch& launch() const { return launch_; }
   const Outcome& outcome() const { return outcome_; }
 
+  // A rewrite that runs for longer is taken to hang.
+  std::chrono::duration<double> patience() const;
+
   // `changed` is a copy of the launch, with whatever the rewrite needs besides: more parameters and
   // regions, or another shape. Added regions are not compared. `result` gets the rewrite's outcome.
   Check check(std::shared_ptr<const ptx::Module> rewritten, const profile::CapturedLaunch& changed,

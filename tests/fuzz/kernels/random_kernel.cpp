@@ -53,6 +53,7 @@ struct Features {
   bool whole_warps;
   unsigned divergent_conditions;  // in eight
   unsigned functions;
+  bool twins;
 };
 
 // Writes the body of one function. Registers come in three tiers, of which the first is mostly
@@ -119,10 +120,27 @@ class BodyWriter {
     }
   }
 
+  // Now and then in a twin, does something with other dice, so that the twin's own stay in step.
+  template <typename Action>
+  void sometimes(unsigned chances, Action action) {
+    if (!noise_ || !noise_->one_in(chances)) return;
+    Dice noise = *std::exchange(noise_, std::nullopt);
+    std::swap(dice_, noise);
+    action();
+    std::swap(dice_, noise);
+    noise_ = noise;
+  }
+
+  std::string fill_with_noise(char letter) {
+    std::string text = fill(letter);
+    sometimes(5, [&] { text = fill(letter); });
+    return text;
+  }
+
   void emit(std::string_view snippet) {
     text_ += "  ";
     for (std::size_t i = 0; i < snippet.size(); ++i) {
-      text_ += snippet[i] == '$' ? fill(snippet[++i]) : std::string(1, snippet[i]);
+      text_ += snippet[i] == '$' ? fill_with_noise(snippet[++i]) : std::string(1, snippet[i]);
       if (snippet[i] == ';' && i + 1 < snippet.size()) text_ += "\n ";
     }
     text_ += '\n';
@@ -165,7 +183,10 @@ class BodyWriter {
   }
 
   void statement(unsigned depth) {
+    sometimes(8, [&] { statement(depth); });
     --budget_;
+    if (features_.twins && depth < 2 && budget_ > 0 && dice_.one_in(6)) return twins(depth + 1);
+    if (features_.twins && dice_.one_in(8)) return emit(dice_.pick(kUnrounded));
     if (!pending_.empty() && dice_.one_in(4)) {
       std::swap(pending_[dice_.below(pending_.size())], pending_.back());
       place(pending_.back());
@@ -211,6 +232,40 @@ class BodyWriter {
     if (dice_.one_in(2)) statements(depth);
     place(end);
     emit(fmt::format("xor.b32 %sum, %sum, {};", name));
+  }
+
+  // An if with an else, an else-if chain or a table, with or without a last case.
+  void twins(unsigned depth) {
+    std::vector<std::string> arms(dice_.one_in(3) ? 3 : 2);
+    for (std::string& arm : arms) arm = new_label();
+    const std::string end = new_label();
+    const bool is_table = dice_.one_in(6);
+    const bool has_else = !dice_.one_in(4);
+    if (is_table) {
+      const std::string table = new_label();
+      emit(fmt::format("{}: .branchtargets {}, {}, {}, {};", table, arms[0], arms[1], arms.back(),
+                       has_else ? arms[0] : end));
+      emit(fmt::format("and.b32 %t, %r8, 3; brx.idx %t, {};", table));
+    }
+    const std::optional<Dice> outer_noise = noise_;
+    const Dice common(dice_.below(1U << 30));
+    for (std::size_t i = 0; i < arms.size(); ++i) {
+      const bool is_last = i + 1 == arms.size();
+      place(arms[i]);
+      if (!is_table && !(is_last && has_else)) {
+        do {
+          jump_maybe(is_last ? end : arms[i + 1]);
+        } while (dice_.one_in(5));
+      }
+      noise_.emplace(dice_.below(1U << 30) + names_);
+      const Dice own = std::exchange(dice_, common);
+      statements(depth);
+      statements(depth);
+      dice_ = own;
+      noise_ = outer_noise;
+      jump(end);
+    }
+    place(end);
   }
 
   void loop(unsigned depth) {
@@ -320,6 +375,7 @@ class BodyWriter {
   }
 
   Dice& dice_;
+  std::optional<Dice> noise_;
   const Features& features_;
   unsigned callable_;
   bool is_kernel_;
@@ -342,8 +398,9 @@ Features choose_features(Dice& dice, const KernelOptions& options, const engine:
           .locks = unspecified && dice.one_in(8),
           .stray_barrier = unspecified ? dice.pick(kStray) : "",
           .whole_warps = block.count() % 32 == 0,
-          .divergent_conditions = 1 + dice.below(4),
-          .functions = dice.one_in(3) ? 1 + dice.below(2) : 0};
+          .divergent_conditions = (options.twin_arms ? 4 : 1) + dice.below(4),
+          .functions = dice.one_in(3) ? 1 + dice.below(2) : 0,
+          .twins = options.twin_arms};
 }
 
 constexpr std::string_view kFunctionPrologue =

@@ -21,6 +21,8 @@ struct KernelOptions {
   // Allows results that depend on how lanes are scheduled or registers assigned: active masks,
   // locks, barriers in divergent code, and registers that are read before they are written.
   bool unspecified_results = false;
+  // Adds branches whose arms are near copies of each other, and unrounded floating arithmetic.
+  bool twin_arms = false;
 };
 
 struct RandomKernel {

@@ -72,6 +72,17 @@ inline constexpr std::string_view kNonlinear[] = {
     "setp.$c.or.$t $p|%c, $r, $s, !$q;",
 };
 
+// ptxas may contract these.
+inline constexpr std::string_view kUnrounded[] = {
+    "cvt.rn.f32.s32 %f, $r; add.f32 %f, %f, 0f3F400000; mov.b32 $d, %f;",
+    "cvt.rn.f32.s32 %f, $r; sub.f32 %f, 0f40400000, %f; mov.b32 $d, %f;",
+    "cvt.rn.f32.s32 %f, $r; mul.f32 %f, %f, 0fBE99999A; mov.b32 $d, %f;",
+    "{ .reg .f32 %g; cvt.rn.f32.s32 %f, $r; mul.f32 %g, %f, 0f3E99999A; cvt.rn.f32.u32 %f, $r; "
+    "sub.f32 %f, %f, %g; mov.b32 $d, %f; }",
+    "{ .reg .f32 %g; cvt.rn.f32.s32 %f, $r; mul.f32 %g, %f, %f; mov.b32 $d, %g; "
+    "add.f32 %f, %g, %f; mov.b32 $d, %f; }",
+};
+
 inline constexpr std::string_view kThreadIds[] = {
     "mov.u32 $d, $x;",
     "mov.u32 %t, $x; add.u32 $d, %t, $u;",

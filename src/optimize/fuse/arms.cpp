@@ -1,0 +1,214 @@
+#include "optimize/fuse/arms.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/dominators.hpp"
+#include "optimize/fuse/hazards.hpp"
+
+namespace lanewise::optimize {
+
+Structure::Structure(const Flow& flow)
+    : successors(flow.graph()),
+      predecessors(graph::reversed(successors)),
+      order(graph::reverse_postorder(successors)),
+      rank(successors.size(), kNone),
+      dominator(graph::immediate_dominators(successors)),
+      nest(graph::find_cycles(successors)) {
+  for (std::uint32_t at = 0; at < order.size(); ++at) rank[order[at]] = at;
+}
+
+bool Structure::dominates(BlockId above, BlockId block) const {
+  while (block != graph::kNoNode && rank[block] > rank[above]) block = dominator[block];
+  return block == above;
+}
+
+std::vector<BlockId> Structure::blocks_of_arm(const Flow& flow, BlockId head, BlockId entry) const {
+  const graph::CycleId loop = nest.innermost[head];
+  const auto may_belong = [&](BlockId id) {
+    const Block::End end = flow.blocks[id].end;
+    return (end == Block::End::jump || end == Block::End::branch) &&
+           (loop == graph::kNoCycle || nest.contains(loop, id));
+  };
+  const bool is_own = std::ranges::all_of(
+      predecessors[entry], [&](BlockId from) { return from == head || dominates(entry, from); });
+  if (!is_own || dominator[entry] != head || successors[head].size() < 2) return {};
+
+  std::set<BlockId> inside;
+  for (std::uint32_t at = rank[entry]; at < order.size(); ++at) {
+    const BlockId id = order[at];
+    if (may_belong(id) && (id == entry || inside.contains(dominator[id]))) inside.insert(id);
+  }
+  // What a table or the rest of the loop can jump into is no part of it.
+  for (std::size_t before = 0; before != inside.size();) {
+    before = inside.size();
+    for (auto block = inside.begin(); block != inside.end();) {
+      const bool closed = std::ranges::all_of(predecessors[*block], [&](BlockId from) {
+        return inside.contains(from) || (from == head && *block == entry);
+      });
+      block = closed && inside.contains(entry) ? std::next(block) : inside.erase(block);
+    }
+  }
+  std::vector<BlockId> blocks(inside.begin(), inside.end());
+  std::ranges::sort(blocks, {}, [&](BlockId id) { return rank[id]; });
+  return blocks;
+}
+
+namespace {
+
+// Gives a register of its own to each web: the writes and reads that reach each other.
+class WebRenamer {
+ public:
+  WebRenamer(const Flow& flow, const Structure& structure, Arm& arm,
+             std::vector<RegisterId>& originals)
+      : arm_(arm), originals_(originals) {
+    std::set<RegisterId> written;
+    for (const auto& [id, block] : arm.blocks) {
+      for (const ptx::Instruction& instruction : block.code) {
+        for (const RegisterId reg : ptx::registers_written(instruction)) written.insert(reg);
+      }
+    }
+    const auto live = flow.live_in(structure.predecessors, {written.begin(), written.end()});
+    for (const auto& [id, registers] : live) {
+      if (!arm.holds(id) && !arm.exits.contains(id)) continue;
+      for (const RegisterId reg : registers) at_start_[id][reg] = new_web(reg);
+    }
+  }
+
+  void run() {
+    for (auto& [id, block] : arm_.blocks) follow(id, block);
+    for (RegisterId* mention : mentions_) *mention = register_of(*mention);
+    for (const auto& [reg, web] : at_start_[arm_.entry])
+      arm_.inputs.push_back({reg, register_of(web)});
+    for (auto& [target, copies] : arm_.exits) {
+      for (const auto& [reg, web] : at_start_[target]) copies.push_back({reg, register_of(web)});
+    }
+  }
+
+ private:
+  struct Web {
+    std::uint32_t parent;
+    RegisterId original;
+    RegisterId renamed = kNone;
+  };
+
+  std::uint32_t new_web(RegisterId reg) {
+    webs_.push_back({static_cast<std::uint32_t>(webs_.size()), reg});
+    return webs_.back().parent;
+  }
+
+  std::uint32_t root(std::uint32_t web) {
+    while (webs_[web].parent != web) web = webs_[web].parent = webs_[webs_[web].parent].parent;
+    return web;
+  }
+
+  RegisterId register_of(std::uint32_t id) {
+    Web& web = webs_[root(id)];
+    if (web.renamed == kNone) {
+      web.renamed = originals_.size();
+      originals_.push_back(web.original);
+    }
+    return web.renamed;
+  }
+
+  // Until `run` ends, a mention holds the number of its web.
+  void follow(BlockId id, Block& block) {
+    std::map<RegisterId, std::uint32_t> current = at_start_[id];
+    const auto visit = [&](ptx::Instruction& instruction) {
+      for_each_register(instruction, [&](RegisterId& reg, bool written) {
+        if (written && !(instruction.guard && current.contains(reg))) current[reg] = new_web(reg);
+        const auto web = current.find(reg);
+        if (web == current.end()) return;
+        reg = web->second;
+        mentions_.push_back(&reg);
+      });
+    };
+    std::ranges::for_each(block.code, visit);
+    visit(block.last);
+    for (const BlockId next : block.next) {
+      for (const auto& [reg, web] : at_start_[next])
+        webs_[root(current.at(reg))].parent = root(web);
+    }
+  }
+
+  Arm& arm_;
+  std::vector<RegisterId>& originals_;
+  std::vector<Web> webs_;
+  std::map<BlockId, std::map<RegisterId, std::uint32_t>> at_start_;
+  std::vector<RegisterId*> mentions_;
+};
+
+Arm copy_arm(const Flow& flow, const Structure& structure, BlockId head,
+             const std::vector<BlockId>& blocks) {
+  const auto depth_of = [&](BlockId id) {
+    const graph::CycleId cycle = structure.nest.innermost[id];
+    return cycle == graph::kNoCycle ? 0 : static_cast<int>(structure.nest.cycles[cycle].depth);
+  };
+  Arm arm{.entry = blocks.front()};
+  for (const BlockId id : blocks) {
+    arm.blocks[id] = flow.blocks[id];
+    arm.depth[id] = depth_of(id) - depth_of(head);
+  }
+  for (const BlockId id : blocks) {
+    for (const BlockId next : flow.blocks[id].next) {
+      if (!arm.holds(next)) arm.exits[next];
+    }
+  }
+  return arm;
+}
+
+// The nearest place that both arms go to, if there is one, and in the loop if that can be.
+BlockId choose_main_exit(const Structure& structure, BlockId head, const Arm& arm,
+                         const Arm& other) {
+  const graph::CycleId loop = structure.nest.innermost[head];
+  const auto remoteness = [&](const auto& exit) {
+    const BlockId id = exit.first;
+    return std::tuple(!other.exits.contains(id),
+                      loop != graph::kNoCycle && !structure.nest.contains(loop, id),
+                      structure.successors[id].empty(), structure.rank[id] <= structure.rank[head],
+                      structure.rank[id]);
+  };
+  return std::ranges::min_element(arm.exits, {}, remoteness)->first;
+}
+
+std::vector<BlockId> find_spine(const Structure& structure, const Arm& arm) {
+  BlockId last = kNone;
+  for (const BlockId from : structure.predecessors[arm.main_exit]) {
+    if (!arm.holds(from)) continue;
+    if (last == kNone) last = from;
+    while (!structure.dominates(last, from)) last = structure.dominator[last];
+  }
+  std::vector<BlockId> spine;
+  for (; arm.holds(last); last = structure.dominator[last]) {
+    if (arm.depth.at(last) == 0) spine.push_back(last);
+  }
+  std::ranges::reverse(spine);
+  return spine;
+}
+
+}  // namespace
+
+std::variant<Arms, Refusal> cut_arms(const Flow& flow, const Structure& structure, BlockId head) {
+  Arms arms{.head = head, .first_new = static_cast<RegisterId>(flow.registers.size())};
+  const std::vector<BlockId>& next = flow.blocks[head].next;
+  const std::array blocks{structure.blocks_of_arm(flow, head, next[0]),
+                          structure.blocks_of_arm(flow, head, next[1])};
+  if (blocks[0].empty() || blocks[1].empty()) return Refusal(kOneArm);
+  for (const int side : {0, 1}) {
+    arms.sides[side] = copy_arm(flow, structure, head, blocks[side]);
+    if (arms.sides[side].exits.empty()) return Refusal("an arm never ends");
+  }
+  if (Refusal hazard = find_hazard(flow, arms); !hazard.empty()) return hazard;
+
+  for (RegisterId reg = 0; reg < arms.first_new; ++reg) arms.originals.push_back(reg);
+  for (const int side : {0, 1}) {
+    Arm& arm = arms.sides[side];
+    WebRenamer(flow, structure, arm, arms.originals).run();
+    arm.main_exit = choose_main_exit(structure, head, arm, arms.sides[1 - side]);
+    arm.spine = find_spine(structure, arm);
+  }
+  for (const RegisterId reg : arms.originals) arms.types.push_back(flow.registers[reg].type);
+  return arms;
+}
+
+}  // namespace lanewise::optimize

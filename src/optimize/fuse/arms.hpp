@@ -1,0 +1,72 @@
+// Cuts the two arms of a branch out of a kernel.
+//
+// An arm is the blocks that only one side of the branch leads to, within the branch's own loop. It
+// may leave for several blocks outside. In the copy, each value that the arm computes has a
+// register of its own. No thread runs both arms, so any register of one arm can then be shared with
+// any register of the other, and the arms' instructions can be interleaved in any way.
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/cycles.hpp"
+#include "optimize/flow.hpp"
+
+namespace lanewise::optimize {
+
+// What is known of a Flow until it is edited.
+struct Structure {
+  explicit Structure(const Flow& flow);
+
+  bool dominates(BlockId above, BlockId block) const;
+
+  // Those that only the edge from `head` to `entry` leads to, in reverse postorder.
+  std::vector<BlockId> blocks_of_arm(const Flow& flow, BlockId head, BlockId entry) const;
+
+  graph::Graph successors;
+  graph::Graph predecessors;
+  std::vector<BlockId> order;       // reverse postorder
+  std::vector<std::uint32_t> rank;  // in `order`; kNone for a block that is not reached
+  std::vector<BlockId> dominator;
+  graph::CycleNest nest;
+};
+
+struct Copy {
+  RegisterId outside = 0;
+  RegisterId inside = 0;
+};
+
+struct Arm {
+  bool holds(BlockId id) const { return blocks.contains(id); }
+
+  BlockId entry = 0;
+  std::map<BlockId, Block> blocks;
+  std::vector<Copy> inputs;                    // values that it starts from and goes on to change
+  std::map<BlockId, std::vector<Copy>> exits;  // what it hands to each block outside
+  BlockId main_exit = kNone;
+  std::vector<BlockId> spine;    // the blocks that all ways to the main exit pass once, in order
+  std::map<BlockId, int> depth;  // of loops inside the arm
+};
+
+struct Arms {
+  BlockId head = 0;
+  std::array<Arm, 2> sides;           // where the branch's guard holds, and where it does not
+  RegisterId first_new = 0;           // the arms' own registers start here, behind the Flow's
+  std::vector<RegisterId> originals;  // for every register, the Flow's that it stands for
+  std::vector<ptx::Type> types;
+
+  bool is_new(const ptx::Operand& operand) const {
+    return operand.kind == ptx::Operand::Kind::reg && operand.id >= first_new;
+  }
+};
+
+// Why a branch has to stay: a clause.
+using Refusal = std::string;
+inline constexpr const char* kOneArm = "only one of its sides has code of its own";
+
+std::variant<Arms, Refusal> cut_arms(const Flow& flow, const Structure& structure, BlockId head);
+
+}  // namespace lanewise::optimize

@@ -1,0 +1,110 @@
+#include "optimize/fuse/hazards.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "optimize/contraction.hpp"
+#include "ptx/opcodes.hpp"
+
+namespace lanewise::optimize {
+namespace {
+
+using ptx::Instruction;
+using ptx::Modifier;
+using ptx::Opcode;
+
+// One that neither takes a lock nor orders other accesses.
+bool is_plain_atomic(const Instruction& instruction) {
+  using enum Modifier;
+  return (instruction.opcode == Opcode::atom || instruction.opcode == Opcode::red) &&
+         std::ranges::none_of(std::array{cas, exch, acquire, release, acq_rel, async},
+                              [&](Modifier modifier) { return instruction.has(modifier); });
+}
+
+class HazardFinder {
+ public:
+  explicit HazardFinder(const Flow& flow) : flow_(flow) {
+    for (const Block& block : flow.blocks) {
+      for (const std::size_t at : loose_terms(block.code)) {
+        if (is_product(block.code[at])) loose_products_.insert(block.code[at].operands[0].id);
+      }
+    }
+  }
+
+  Refusal in_block(const Block& block, bool in_loop) {
+    for (const Instruction& instruction : block.code) {
+      Refusal hazard = of_effects(instruction, in_loop);
+      if (hazard.empty()) hazard = of_registers(instruction);
+      if (!hazard.empty()) return hazard;
+    }
+    return loose_terms(block.code).empty() ? "" : kContraction;
+  }
+
+ private:
+  static constexpr const char* kContraction =
+      "ptxas may contract a multiply and an add across it, and fusing could change their rounding";
+
+  Refusal of_effects(const Instruction& instruction, bool in_loop) {
+    if (instruction.opcode == Opcode::call) return of_call(instruction);
+    const ptx::Effects effects = ptx::effects_of(instruction);
+    if (effects.convergent) {
+      return fmt::format("an arm holds {}, which involves other threads", mnemonic(instruction));
+    }
+    // In a loop, even a plain atomic may be how one arm waits for the other.
+    const bool may_wait = in_loop && instruction.opcode == Opcode::atom;
+    if (!effects.ordered || (is_plain_atomic(instruction) && !may_wait)) return "";
+    return fmt::format("an arm holds {}, whose order matters", mnemonic(instruction));
+  }
+
+  Refusal of_call(const Instruction& call) {
+    const ptx::Operand& target = call.operands[1];
+    if (target.kind != ptx::Operand::Kind::function) return "an arm makes an indirect call";
+    const ptx::Function& callee = flow_.module().functions[target.id];
+    if (!callee.is_defined())
+      return fmt::format("an arm calls {}, whose code is not here", callee.name);
+    for (const ptx::Operand& list : {call.operands[0], call.operands[2]}) {
+      if (std::ranges::count(list.elements, ptx::Operand::Kind::vector, &ptx::Operand::kind) != 0)
+        return "an arm passes a vector register to a function";
+    }
+    if (!visited_.insert(target.id).second) return "";
+    for (const ptx::BasicBlock& block : callee.blocks) {
+      for (const Instruction& instruction : block.instructions) {
+        if (Refusal hazard = of_effects(instruction, true); !hazard.empty()) return hazard;
+      }
+    }
+    return "";
+  }
+
+  Refusal of_registers(const Instruction& instruction) const {
+    Refusal hazard;
+    for_each_register(instruction, [&](RegisterId id, bool written) {
+      const ptx::Register& reg = flow_.registers[id];
+      const unsigned bits = ptx::bits_of(reg.type);
+      if (reg.type != ptx::Type::pred && bits != 16 && bits != 32 && bits != 64)
+        hazard = fmt::format("PTX cannot select between registers of {} bits", bits);
+      if (!written && loose_products_.contains(id)) hazard = kContraction;
+    });
+    return hazard;
+  }
+
+  const Flow& flow_;
+  std::set<RegisterId> loose_products_;
+  std::set<ptx::FunctionId> visited_;
+};
+
+}  // namespace
+
+Refusal find_hazard(const Flow& flow, const Arms& arms) {
+  HazardFinder finder(flow);
+  for (const Arm& arm : arms.sides) {
+    for (const auto& [id, block] : arm.blocks) {
+      Refusal hazard = finder.in_block(block, arm.depth.at(id) > 0);
+      if (!hazard.empty()) return hazard;
+    }
+  }
+  return "";
+}
+
+}  // namespace lanewise::optimize

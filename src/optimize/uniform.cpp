@@ -1,0 +1,33 @@
+#include "optimize/uniform.hpp"
+
+#include "analysis/divergence.hpp"
+#include "analysis/synchronization.hpp"
+
+namespace lanewise::optimize {
+
+std::vector<bool> find_divergent_branches(const ptx::Module& module, ptx::FunctionId kernel) {
+  analysis::ModuleSsa ssa(module);
+  const analysis::Divergence divergence(ssa, kernel);
+  std::vector<bool> diverges(module.functions[kernel].blocks.size());
+  for (const analysis::Site& site : divergence.sites()) {
+    if (site.function == kernel && analysis::is_conditional_branch(instruction_at(module, site)))
+      diverges[site.block] = !divergence.is_uniform_branch(site);
+  }
+  return diverges;
+}
+
+unsigned mark_uniform(ptx::Function& kernel, const std::vector<bool>& diverges) {
+  unsigned marked = 0;
+  for (ptx::BlockId id = 0; id < kernel.blocks.size(); ++id) {
+    if (diverges[id] || kernel.blocks[id].instructions.empty()) continue;
+    ptx::Instruction& last = kernel.blocks[id].instructions.back();
+    const bool takes_mark = last.opcode == ptx::Opcode::bra || last.opcode == ptx::Opcode::brx;
+    if (!takes_mark || !analysis::is_conditional_branch(last) || last.has(ptx::Modifier::uni))
+      continue;
+    last.modifiers.push_back(ptx::Modifier::uni);
+    ++marked;
+  }
+  return marked;
+}
+
+}  // namespace lanewise::optimize

@@ -1,0 +1,104 @@
+// Random kernels through each pass, against the engine and ptxas. LANEWISE_SEEDS=FIRST:COUNT runs
+// more of them.
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "fuzz/kernels/random_kernel.hpp"
+#include "optimize/harness.hpp"
+#include "optimize/passes.hpp"
+#include "optimize/uniform.hpp"
+#include "ptx/printer.hpp"
+#include "toolchain/machine_code.hpp"
+
+namespace lanewise::optimize::test {
+namespace {
+
+// It changes the module's kernel, and says whether it did.
+using Pass = std::function<bool(ptx::Module&, ptx::FunctionId, std::uint64_t seed)>;
+
+struct Tally {
+  std::size_t kernels = 0;
+  std::size_t changed = 0;
+};
+
+// Every third kernel is as the generator makes them by default.
+fuzz::RandomKernel kernel_of(std::uint64_t seed) {
+  return fuzz::random_kernel(seed, {.twin_arms = seed % 3 != 0});
+}
+
+profile::CapturedLaunch launch_of(const fuzz::RandomKernel& kernel) {
+  profile::CapturedLaunch launch{.kernel = "fuzz", .grid = kernel.grid, .block = kernel.block};
+  launch.add_buffer_parameter(std::vector<std::byte>(4 * kernel.buffer_words()));
+  launch.add_parameter(std::as_bytes(std::span(kernel.scalars)));
+  return launch;
+}
+
+Tally run_through(const Pass& pass, std::uint64_t count, bool assemble = false) {
+  Tally tally;
+  for (const std::uint64_t seed : fuzz::seeds(count)) {
+    const fuzz::RandomKernel kernel = kernel_of(seed);
+    const auto original = std::make_shared<const ptx::Module>(ptx::parse(kernel.ptx, "fuzz.ptx"));
+    ptx::Module module = *original;
+    ++tally.kernels;
+    if (!pass(module, *find_function(module, "fuzz"), seed)) continue;
+    ++tally.changed;
+    const std::string text = ptx::print(module);
+    try {
+      if (assemble) toolchain::assemble(text, 80, "rewritten.ptx");
+      const Reference reference(original, launch_of(kernel));
+      EXPECT_FALSE(reference.outcome().fault) << kernel.ptx;
+      // The kernels' atomics return values, but each on a word of its thread's own.
+      const Check check =
+          reference.check(std::make_shared<ptx::Module>(ptx::parse(text, "rewritten.ptx")));
+      EXPECT_FALSE(check.rejects()) << check.reason << '\n' << kernel.ptx << text;
+    } catch (const InputError& error) {
+      ADD_FAILURE() << error.what() << '\n' << kernel.ptx << text;
+    }
+    if (testing::Test::HasFailure()) break;
+  }
+  fmt::print("{} of {} kernels were changed\n", tally.changed, tally.kernels);
+  return tally;
+}
+
+bool fuse_at_random(ptx::Module& module, ptx::FunctionId id, std::uint64_t seed) {
+  // A judge who likes most rewrites, so that every way through the search is taken.
+  std::mt19937_64 random(seed);
+  double time = 1;
+  const auto judge = [&](const ptx::Function&) {
+    time *= 0.9;
+    return random() % 8 == 0 ? 2 : time * (1 - 0.01 * (random() % 30));
+  };
+  return fuse_with(module, id, judge, seed % 4 == 0 ? 2 : 100).kernel.has_value();
+}
+
+bool mark(ptx::Module& module, ptx::FunctionId id, std::uint64_t /*seed*/) {
+  return mark_uniform(module.functions[id], find_divergent_branches(module, id)) > 0;
+}
+
+TEST(Fuzz, FusedKernelsComputeTheSame) {
+  const Tally tally = run_through(fuse_at_random, 200);
+  EXPECT_GT(2 * tally.changed, tally.kernels);
+}
+
+TEST(Fuzz, PtxasAcceptsFusedKernels) {
+  EXPECT_GT(run_through(fuse_at_random, 12, true).changed, 0);
+}
+
+TEST(Fuzz, MarkedBranchesNeverDiverge) {
+  const Tally tally = run_through(
+      [](ptx::Module& module, ptx::FunctionId id, std::uint64_t seed) {
+        if (!mark(module, id, seed)) return false;
+        const auto marked = std::make_shared<ptx::Module>(module);
+        EXPECT_EQ(diverged_though_marked(*marked, fuzz::run(kernel_of(seed), marked).counts), 0)
+            << kernel_of(seed).ptx;
+        return true;
+      },
+      100);
+  EXPECT_GT(2 * tally.changed, tally.kernels);
+}
+
+TEST(Fuzz, PtxasAcceptsMarkedKernels) { EXPECT_GT(run_through(mark, 4, true).changed, 0); }
+
+}  // namespace
+}  // namespace lanewise::optimize::test
