@@ -17,5 +17,9 @@ target_link_libraries(lanewise PRIVATE
   lanewise_toolchain
 )
 
+# For builds that want a compiler in one word.
+add_custom_command(TARGET lanewise POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink lanewise $<TARGET_FILE_DIR:lanewise>/lanewise-nvcc)
+
 # What the program loads at run time.
 add_dependencies(lanewise lanewise_driver_guard lanewise_cudart)

@@ -25,6 +25,15 @@ int run(std::vector<std::string> words) {
   return parse_and_run(lanewise, std::move(words));
 }
 
+// Through a link, this program stands in for nvcc, or for the step of nvcc that makes PTX.
+std::vector<std::string> words_of(int count, char** given) {
+  std::vector<std::string> words(given + 1, given + count);
+  const std::filesystem::path name = std::filesystem::path(given[0]).filename();
+  if (name == "cicc") words.insert(words.begin(), name);
+  if (name == "cicc" || name == "lanewise-nvcc") words.insert(words.begin(), "nvcc");
+  return words;
+}
+
 int fail(int status, std::string_view message) {
   std::fflush(stdout);
   fmt::print(stderr, "{}\n", message);
@@ -37,7 +46,7 @@ int fail(int status, std::string_view message) {
 int main(int count, char** words) {
   using namespace lanewise;
   try {
-    const int status = cli::run({words + 1, words + count});
+    const int status = cli::run(cli::words_of(count, words));
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     throw InputError({}, "cannot write to standard output", "check that there is room for it");
   } catch (const InputError& error) {

@@ -61,8 +61,7 @@ void add_target_options(Subcommand& command, TargetOptions& options) {
   command.flag("--no-cache", options.no_cache, "Compile even if nothing has changed");
 }
 
-profile::Profile run_target(const TargetOptions& options, bool counting,
-                            const std::vector<fs::path>& outputs) {
+PreparedTarget prepare_target(const TargetOptions& options, const std::vector<fs::path>& outputs) {
   check_usage(options.settings);
   const target::Target target = target::identify_target(options.files, options.after_dashes);
   const model::Device device = model::find_device(options.settings.gpu);
@@ -72,7 +71,6 @@ profile::Profile run_target(const TargetOptions& options, bool counting,
 
   target::RunOptions run{options.settings, stand_in(device), options.definitions,
                          options.nvcc_flags};
-  run.settings.counting = counting;
   const std::string& gpu = options.settings.gpu;
   const bool is_file = gpu.find('/') != std::string::npos || gpu.ends_with(".toml");
   run.settings.gpu = is_file ? fs::absolute(gpu).string() : device.name;
@@ -85,7 +83,14 @@ profile::Profile run_target(const TargetOptions& options, bool counting,
     check_output_path(output, taken);
     taken.push_back(output);
   }
-  profile::Profile profile = target::run_target(target, run);
+  return {target, std::move(run)};
+}
+
+profile::Profile run_target(const TargetOptions& options, bool counting,
+                            const std::vector<fs::path>& outputs) {
+  PreparedTarget prepared = prepare_target(options, outputs);
+  prepared.run.settings.counting = counting;
+  profile::Profile profile = target::run_target(prepared.target, prepared.run);
   if (options.settings.check_claims) {
     fmt::print(stderr, "lanewise: checked {} of the static analysis\n",
                counted(profile.run.claims_checked, "claim"));

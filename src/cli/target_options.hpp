@@ -8,6 +8,7 @@
 #include "cli/subcommand.hpp"
 #include "profile/profile.hpp"
 #include "profile/settings.hpp"
+#include "target/target.hpp"
 
 namespace lanewise::cli {
 
@@ -22,6 +23,15 @@ struct TargetOptions {
 };
 
 void add_target_options(Subcommand& command, TargetOptions& options);
+
+struct PreparedTarget {
+  target::Target target;
+  target::RunOptions run;
+};
+
+// Checks the options, and that the command's `outputs` can be written.
+PreparedTarget prepare_target(const TargetOptions& options,
+                              const std::vector<std::filesystem::path>& outputs);
 
 // Checks that the command's `outputs` can be written, and then runs the target.
 profile::Profile run_target(const TargetOptions& options, bool counting,

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <map>
 
+#include "model/code_summary.hpp"
 #include "ptx/extract.hpp"
 #include "ptx/parser.hpp"
 #include "ptx/printer.hpp"
@@ -216,6 +217,28 @@ void charge_subroutines_to_callers(const ptx::Module& module, MachineKernel& ker
 }
 
 }  // namespace
+
+CodeSummary summarize(const ptx::Module& module, ptx::FunctionId kernel,
+                      std::uint32_t architecture) {
+  const std::string& name = module.functions[kernel].name;
+  const std::string text = text_for(module, kernel, architecture);
+  std::string bytes;
+  try {
+    bytes = toolchain::assemble(text, architecture, name);
+  } catch (const InputError& error) {
+    explain_refusal(error, module, kernel, architecture, places_by_line(module, text));
+  }
+  const toolchain::ElfFile cubin(bytes, name);
+  MachineKernel machine;
+  read_resources(cubin, name, machine);
+  CodeSummary summary{machine.registers, machine.registers};
+  for (const toolchain::ElfSection& section : cubin.sections()) {
+    if (!section.name.starts_with(".text.")) continue;
+    summary.hash =
+        31 * summary.hash + std::hash<std::string_view>()(cubin.contents(section).view());
+  }
+  return summary;
+}
 
 MachineKernel compile(const ptx::Module& module, ptx::FunctionId kernel,
                       std::uint32_t architecture) {

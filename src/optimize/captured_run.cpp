@@ -8,6 +8,7 @@ CapturedRun::CapturedRun(const target::Target& target, target::RunOptions option
                          unsigned per_kernel)
     : per_kernel_(per_kernel) {
   options.settings.counting = true;
+  options.settings.tracing = true;
   options.settings.capture = folder_.path();
   options.settings.captures_per_kernel = per_kernel;
   profile_ = target::run_target(target, options);

@@ -1,14 +1,15 @@
 // Keeps ptxas from rounding a rewritten kernel differently.
 //
 // ptxas may contract a multiply and an add that name no rounding into one FMA, which the engine
-// cannot see. So before a pass runs, each such *term* is either *tied* to a partner in its block,
-// and then the pass keeps the two together, or *pinned* with .rn, which forbids contraction. A term
-// is pinned only where that leaves the machine code as it was. The rest are *loose*, and a pass
-// keeps away from them.
+// cannot see. A product that reaches a sum is either *tied* to it within one block, and then a pass
+// keeps the two together, or one of them is *pinned* with .rn, which forbids contraction. That is
+// done only where ptxas had not contracted them. The rest are *loose*, and a pass keeps away from
+// them.
 #pragma once
 
 #include <cstddef>
 #include <functional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -26,15 +27,20 @@ bool is_sum(const ptx::Instruction& instruction);
 struct Tie {
   std::size_t product = 0;
   std::size_t sum = 0;
+  ptx::RegisterId operand = 0;  // of the sum
 };
 
 std::vector<Tie> find_ties(std::span<const ptx::Instruction> block);
 
-// The terms that are in no tie, and could have been pinned.
-std::vector<std::size_t> loose_terms(std::span<const ptx::Instruction> block);
+// The registers through which products may reach sums that they are not tied to.
+std::set<ptx::RegisterId> loose_registers(
+    std::span<const std::span<const ptx::Instruction>> blocks);
 
-// Pins what `same_code` allows, asking it at most `questions` times.
-void pin_terms(ptx::Function& function, const std::function<bool(const ptx::Function&)>& same_code,
+ptx::Instruction pinned(ptx::Instruction term);
+
+// Pins what `contracts_alike` allows, asking it at most `questions` times.
+void pin_terms(ptx::Function& function,
+               const std::function<bool(const ptx::Function&)>& contracts_alike,
                unsigned questions);
 
 }  // namespace lanewise::optimize

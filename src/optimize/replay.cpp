@@ -80,10 +80,19 @@ void Replay::fill(const profile::CapturedLaunch& captured, std::size_t index) {
 void Replay::relocate(const profile::CapturedLaunch& captured,
                       const std::vector<profile::CapturedPointer>& pointers,
                       std::byte* bytes) const {
+  std::vector<std::uint64_t> addresses;
+  if (!pointers.empty())
+    std::ranges::transform(places_, std::back_inserter(addresses), &engine::Region::begin);
+  move_pointers(captured, pointers, addresses, bytes);
+}
+
+void move_pointers(const profile::CapturedLaunch& captured,
+                   const std::vector<profile::CapturedPointer>& pointers,
+                   const std::vector<std::uint64_t>& addresses, std::byte* bytes) {
   for (const profile::CapturedPointer& pointer : pointers) {
     std::uint64_t word = 0;
     std::memcpy(&word, bytes + pointer.offset, sizeof word);
-    word += places_[pointer.region].begin - captured.regions[pointer.region].place.begin;
+    word += addresses[pointer.region] - captured.regions[pointer.region].place.begin;
     std::memcpy(bytes + pointer.offset, &word, sizeof word);
   }
 }

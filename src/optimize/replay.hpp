@@ -22,6 +22,11 @@ struct Outcome {
   std::chrono::duration<double> elapsed{};
 };
 
+// Makes the pointers in a copy of captured bytes point into regions that start at `addresses`.
+void move_pointers(const profile::CapturedLaunch& captured,
+                   const std::vector<profile::CapturedPointer>& pointers,
+                   const std::vector<std::uint64_t>& addresses, std::byte* bytes);
+
 // A device of its own, loaded with the module and the launch's memory. Replays may run side by
 // side. Each serves for one run, since the kernel changes the memory.
 class Replay {

@@ -3,6 +3,7 @@ lanewise_library(report PUBLIC
   lanewise_support
   lanewise_model
   lanewise_sweep
+  lanewise_optimize
   lanewise_similarity
 )
 include(html/assets.cmake)

@@ -1,1 +1,2 @@
 lanewise_test(optimize lanewise_optimize lanewise_random_kernels)
+add_subdirectory(commands)

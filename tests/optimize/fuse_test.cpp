@@ -189,10 +189,10 @@ TEST(Contraction, NoSelectComesBetweenAProductAndItsSum) {
                        kWork + "sub.f32 %f4, %f2, %f1; mov.b32 %x, %f4;"));
   ASSERT_TRUE(result.fused.kernel);
   std::size_t ties = 0;
-  for (const ptx::BasicBlock& block : result.fused.kernel->blocks) {
-    ties += find_ties(block.instructions).size();
-    EXPECT_THAT(loose_terms(block.instructions), testing::IsEmpty());
-  }
+  std::vector<std::span<const ptx::Instruction>> blocks;
+  for (const ptx::BasicBlock& block : result.fused.kernel->blocks)
+    ties += find_ties(blocks.emplace_back(block.instructions)).size();
+  EXPECT_THAT(loose_registers(blocks), testing::IsEmpty());
   EXPECT_EQ(ties, 1);
 }
 
@@ -201,21 +201,21 @@ TEST(Contraction, MergedProductsCannotMeetASumBehindTheJoin) {
       rewrite(kReals + if_else(kWork + "mul.f32 %f3, %f1, %f1;", kWork + "mul.f32 %f3, %f1, %f2;") +
               "add.f32 %f3, %f3, %f2; st.global.f32 [%out+512], %f3;");
   EXPECT_EQ(result.issues("add.rn.f32"), 1);
-  EXPECT_EQ(result.issues("mul.f32"), 0);
+  EXPECT_EQ(result.issues("mul.f32"), 1);
 }
 
 TEST(Contraction, TermsThatPtxasContractsStayLooseAndBlockFusion) {
-  ptx::Module module = *kernel(kReals + "mul.f32 %f3, %f1, %f1; mul.f32 %f5, %f2, %f2;" +
-                               if_else(kWork + "add.f32 %f4, %f3, %f2; mov.b32 %x, %f4;", kWork));
+  ptx::Module module = *kernel(
+      kReals + "mul.f32 %f3, %f1, %f1; mul.f32 %f5, %f2, %f2;" +
+      if_else(kWork + "add.f32 %f4, %f3, %f2; mov.b32 %x, %f4;", kWork + "sub.f32 %f4, %f5, %f2;"));
   ptx::Function& function = module.functions[0];
   const auto same_code = [&](const ptx::Function&) {
     const std::string text = ptx::print(module);
-    return text.find("mul.f32 %f3") != std::string::npos &&
-           text.find("add.f32") != std::string::npos;
+    return text.find("add.f32") != std::string::npos;
   };
   pin_terms(function, same_code, 10);
   EXPECT_TRUE(same_code(function));
-  EXPECT_THAT(ptx::print(module), HasSubstr("mul.rn.f32 %f5"));
+  EXPECT_THAT(ptx::print(module), HasSubstr("sub.rn.f32"));
   const Fused fused = fuse(module, function,
                            {.diverges = std::vector<bool>(function.blocks.size(), true),
                             .time = 1,

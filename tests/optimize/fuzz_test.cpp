@@ -7,6 +7,7 @@
 #include "fuzz/kernels/random_kernel.hpp"
 #include "optimize/harness.hpp"
 #include "optimize/passes.hpp"
+#include "optimize/schedule/scheduler.hpp"
 #include "optimize/uniform.hpp"
 #include "ptx/printer.hpp"
 #include "toolchain/machine_code.hpp"
@@ -24,7 +25,7 @@ struct Tally {
 
 // Every third kernel is as the generator makes them by default.
 fuzz::RandomKernel kernel_of(std::uint64_t seed) {
-  return fuzz::random_kernel(seed, {.twin_arms = seed % 3 != 0});
+  return fuzz::random_kernel(seed, {.twin_arms = seed % 3 != 0, .many_accesses = seed % 3 == 1});
 }
 
 profile::CapturedLaunch launch_of(const fuzz::RandomKernel& kernel) {
@@ -74,6 +75,35 @@ bool fuse_at_random(ptx::Module& module, ptx::FunctionId id, std::uint64_t seed)
 
 bool mark(ptx::Module& module, ptx::FunctionId id, std::uint64_t /*seed*/) {
   return mark_uniform(module.functions[id], find_divergent_branches(module, id)) > 0;
+}
+
+// The kernels have one pointer parameter, so the assertion holds.
+bool schedule_at_random(ptx::Module& module, ptx::FunctionId id, std::uint64_t seed) {
+  const Scheduler scheduler(module, module.functions[id], {.holds = seed % 2 == 0});
+  const std::size_t genes = scheduler.mobilities().size();
+  const auto text_with = [&](const ptx::Function& kernel) {
+    std::string text;
+    for (const ptx::BasicBlock& block : kernel.blocks) {
+      for (const ptx::Instruction& instruction : block.instructions)
+        text += print(module, kernel, instruction);
+    }
+    return text;
+  };
+  const std::string unmoved = text_with(scheduler.decode(Genome(genes, Scheduler::kStay)));
+  ptx::Function moved =
+      scheduler.decode(seed % 16 == 0 ? scheduler.balanced() : Random(seed).genome(genes), true);
+  const bool changed = text_with(moved) != unmoved;
+  module.functions[id] = std::move(moved);
+  return changed;
+}
+
+TEST(Fuzz, ScheduledKernelsComputeTheSame) {
+  const Tally tally = run_through(schedule_at_random, 200);
+  EXPECT_GT(2 * tally.changed, tally.kernels);
+}
+
+TEST(Fuzz, PtxasAcceptsScheduledKernels) {
+  EXPECT_GT(run_through(schedule_at_random, 8, true).changed, 0);
 }
 
 TEST(Fuzz, FusedKernelsComputeTheSame) {

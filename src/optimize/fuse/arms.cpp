@@ -77,9 +77,13 @@ class WebRenamer {
 
   void run() {
     for (auto& [id, block] : arm_.blocks) follow(id, block);
+    // What the arm only reads stays where it is.
+    for (std::uint32_t web = 0; web < webs_.size(); ++web)
+      webs_[root(web)].is_written |= webs_[web].is_written;
     for (RegisterId* mention : mentions_) *mention = register_of(*mention);
-    for (const auto& [reg, web] : at_start_[arm_.entry])
-      arm_.inputs.push_back({reg, register_of(web)});
+    for (const auto& [reg, web] : at_start_[arm_.entry]) {
+      if (register_of(web) != reg) arm_.inputs.push_back({reg, register_of(web)});
+    }
     for (auto& [target, copies] : arm_.exits) {
       for (const auto& [reg, web] : at_start_[target]) copies.push_back({reg, register_of(web)});
     }
@@ -90,6 +94,7 @@ class WebRenamer {
     std::uint32_t parent;
     RegisterId original;
     RegisterId renamed = kNone;
+    bool is_written = false;
   };
 
   std::uint32_t new_web(RegisterId reg) {
@@ -104,6 +109,7 @@ class WebRenamer {
 
   RegisterId register_of(std::uint32_t id) {
     Web& web = webs_[root(id)];
+    if (!web.is_written) return web.original;
     if (web.renamed == kNone) {
       web.renamed = originals_.size();
       originals_.push_back(web.original);
@@ -120,6 +126,7 @@ class WebRenamer {
         const auto web = current.find(reg);
         if (web == current.end()) return;
         reg = web->second;
+        webs_[reg].is_written |= written;
         mentions_.push_back(&reg);
       });
     };
@@ -198,7 +205,7 @@ std::variant<Arms, Refusal> cut_arms(const Flow& flow, const Structure& structur
     arms.sides[side] = copy_arm(flow, structure, head, blocks[side]);
     if (arms.sides[side].exits.empty()) return Refusal("an arm never ends");
   }
-  if (Refusal hazard = find_hazard(flow, arms); !hazard.empty()) return hazard;
+  if (Refusal hazard = find_hazard(flow, structure, arms); !hazard.empty()) return hazard;
 
   for (RegisterId reg = 0; reg < arms.first_new; ++reg) arms.originals.push_back(reg);
   for (const int side : {0, 1}) {

@@ -190,7 +190,7 @@ class Fuser {
     for (Trial& trial : trials) trial.time = request_.judge(trial.flow.to_function(kernel_));
 
     Trial& winner = *std::ranges::min_element(trials, {}, &Trial::time);
-    const bool pays = winner.time <= time_ * (1 - kLeastGain);
+    const bool pays = winner.time < time_ * (1 - request_.least_gain);
     for (auto& [head, melding] : winner.fused) {
       BranchOutcome& outcome = outcome_of(head);
       if (!pays && outcome.ratio) continue;

@@ -18,6 +18,7 @@ struct FuseRequest {
   unsigned trials = 1;  // calls of `judge`; with too few, branches are judged together
   double time = 0;      // of the kernel as it is
   std::function<double(const ptx::Function&)> judge;  // a kernel's time
+  double least_gain = 0;                              // the share of that which a fusion must save
 };
 
 struct BranchOutcome {
@@ -34,9 +35,6 @@ struct Fused {
   double time = 0;                      // that the judge gave it
   std::vector<BranchOutcome> branches;
 };
-
-// The least share of its time that a rewrite must save.
-inline constexpr double kLeastGain = 0.0025;
 
 // The kernel's floating terms must have been pinned: see contraction.hpp.
 Fused fuse(const ptx::Module& module, const ptx::Function& kernel, const FuseRequest& request);

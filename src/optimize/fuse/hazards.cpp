@@ -25,12 +25,10 @@ bool is_plain_atomic(const Instruction& instruction) {
 
 class HazardFinder {
  public:
-  explicit HazardFinder(const Flow& flow) : flow_(flow) {
-    for (const Block& block : flow.blocks) {
-      for (const std::size_t at : loose_terms(block.code)) {
-        if (is_product(block.code[at])) loose_products_.insert(block.code[at].operands[0].id);
-      }
-    }
+  HazardFinder(const Flow& flow, const Structure& structure) : flow_(flow) {
+    std::vector<std::span<const Instruction>> blocks;
+    for (const BlockId id : structure.order) blocks.emplace_back(flow.blocks[id].code);
+    loose_ = loose_registers(blocks);
   }
 
   Refusal in_block(const Block& block, bool in_loop) {
@@ -39,7 +37,7 @@ class HazardFinder {
       if (hazard.empty()) hazard = of_registers(instruction);
       if (!hazard.empty()) return hazard;
     }
-    return loose_terms(block.code).empty() ? "" : kContraction;
+    return "";
   }
 
  private:
@@ -79,25 +77,25 @@ class HazardFinder {
 
   Refusal of_registers(const Instruction& instruction) const {
     Refusal hazard;
-    for_each_register(instruction, [&](RegisterId id, bool written) {
+    for_each_register(instruction, [&](RegisterId id, bool) {
       const ptx::Register& reg = flow_.registers[id];
       const unsigned bits = ptx::bits_of(reg.type);
       if (reg.type != ptx::Type::pred && bits != 16 && bits != 32 && bits != 64)
         hazard = fmt::format("PTX cannot select between registers of {} bits", bits);
-      if (!written && loose_products_.contains(id)) hazard = kContraction;
+      if (loose_.contains(id)) hazard = kContraction;
     });
     return hazard;
   }
 
   const Flow& flow_;
-  std::set<RegisterId> loose_products_;
+  std::set<RegisterId> loose_;
   std::set<ptx::FunctionId> visited_;
 };
 
 }  // namespace
 
-Refusal find_hazard(const Flow& flow, const Arms& arms) {
-  HazardFinder finder(flow);
+Refusal find_hazard(const Flow& flow, const Structure& structure, const Arms& arms) {
+  HazardFinder finder(flow, structure);
   for (const Arm& arm : arms.sides) {
     for (const auto& [id, block] : arm.blocks) {
       Refusal hazard = finder.in_block(block, arm.depth.at(id) > 0);

@@ -131,8 +131,9 @@ class ItemMaker {
     Item item{.is_harmless = true};
     bool can_match = true;
     for (const Instruction& instruction : code) {
-      item.cost +=
-          is_product(instruction) && instruction.opcode == Opcode::mul ? 0 : costs_.of(instruction);
+      const bool contracts =
+          code.size() > 1 && is_product(instruction) && instruction.opcode == Opcode::mul;
+      item.cost += contracts ? 0 : costs_.of(instruction);
       item.is_harmless &= is_harmless(module_, instruction);
       can_match &= instruction.opcode != Opcode::call && (code.size() == 1 || !instruction.guard) &&
                    ptx::class_of(instruction) != ptx::InstructionClass::texture;
@@ -141,7 +142,11 @@ class ItemMaker {
     std::vector<Instruction> others;
     if (code.size() == 1) {
       if (auto other = swapped(code[0])) others.push_back(std::move(*other));
-      if (auto general = as_multiply_add(code[0])) {
+      // Alone in its item, a term has nothing that ptxas would contract it with.
+      const bool is_term =
+          is_sum(code[0]) || (is_product(code[0]) && code[0].opcode == Opcode::mul);
+      if (is_term) others.push_back(pinned(code[0]));
+      if (auto general = as_multiply_add(is_term ? others.back() : code[0])) {
         others.push_back(*swapped(*general));
         others.push_back(std::move(*general));
       }
@@ -169,7 +174,7 @@ class ItemMaker {
       std::ranges::sort(modifiers);
       for (const Modifier modifier : modifiers) shape += fmt::format(".{}", int(modifier));
       // ptxas contracts by how a product is used.
-      if (is_product(instruction))
+      if (form.code.size() > 1 && is_product(instruction))
         shape += std::to_string(usage_[instruction.operands[0].id].reads);
 
       const bool writes = ptx::writes_first_operand(instruction);

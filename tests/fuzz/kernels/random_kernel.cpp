@@ -54,6 +54,7 @@ struct Features {
   unsigned divergent_conditions;  // in eight
   unsigned functions;
   bool twins;
+  bool accesses;
 };
 
 // Writes the body of one function. Registers come in three tiers, of which the first is mostly
@@ -186,6 +187,7 @@ class BodyWriter {
     sometimes(8, [&] { statement(depth); });
     --budget_;
     if (features_.twins && depth < 2 && budget_ > 0 && dice_.one_in(6)) return twins(depth + 1);
+    if (features_.accesses && dice_.one_in(3)) return access();
     if (features_.twins && dice_.one_in(8)) return emit(dice_.pick(kUnrounded));
     if (!pending_.empty() && dice_.one_in(4)) {
       std::swap(pending_[dice_.below(pending_.size())], pending_.back());
@@ -207,6 +209,13 @@ class BodyWriter {
       return emit(dice_.pick(kMemory));
     }
     compute();
+  }
+
+  void access() {
+    tier_ = dice_.below(3);
+    if (dice_.one_in(2)) return emit(dice_.pick(kNeighbours));
+    emit(kOffset);
+    emit(dice_.pick(kMemory));
   }
 
   void compute() {
@@ -400,7 +409,8 @@ Features choose_features(Dice& dice, const KernelOptions& options, const engine:
           .whole_warps = block.count() % 32 == 0,
           .divergent_conditions = (options.twin_arms ? 4 : 1) + dice.below(4),
           .functions = dice.one_in(3) ? 1 + dice.below(2) : 0,
-          .twins = options.twin_arms};
+          .twins = options.twin_arms,
+          .accesses = options.many_accesses};
 }
 
 constexpr std::string_view kFunctionPrologue =

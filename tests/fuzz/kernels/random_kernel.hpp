@@ -23,6 +23,7 @@ struct KernelOptions {
   bool unspecified_results = false;
   // Adds branches whose arms are near copies of each other, and unrounded floating arithmetic.
   bool twin_arms = false;
+  bool many_accesses = false;  // a third of the statements are loads and stores
 };
 
 struct RandomKernel {

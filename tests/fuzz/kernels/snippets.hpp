@@ -123,6 +123,20 @@ inline constexpr std::string_view kMemory[] = {
     "red.global.add.u32 [%block], $r;",
 };
 
+// Accesses that overlap each other in whole or in part, some through registers of their own.
+inline constexpr std::string_view kNeighbours[] = {
+    "st.local.u32 [stack+4], $r;",
+    "st.local.u8 [stack+7], $r;",
+    "ld.local.v2.u32 {$d, %t}, [stack];",
+    "ld.local.u16 $d, [stack+6];",
+    "@$q ld.local.u32 $d, [stack+4];",
+    "@!$q st.global.u16 [%out+6], $r;",
+    "{ .reg .b64 %b; add.u64 %b, %out, 8; st.global.u8 [%b+-3], $r; }",
+    "{ .reg .b64 %b; .reg .b32 %v; add.u64 %b, %out, 4; ld.u32 %v, [%b]; add.u32 %sum, %sum, %v; }",
+    "{ .reg .b32 %v; ld.global.u8 %v, [%out+5]; xor.b32 $d, $r, %v; }",
+    "{ .reg .b32 %v; ld.global.u32 %v, [table+8]; add.u32 $d, $r, %v; }",
+};
+
 // For places that every thread of the block comes to, once.
 inline constexpr std::string_view kBarriers[] = {
     "bar.sync 0;",

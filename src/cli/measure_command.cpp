@@ -1,0 +1,64 @@
+// `lanewise measure`: one launch on a real GPU, beside its prediction.
+#include <fmt/core.h>
+
+#include "cli/card_options.hpp"
+#include "cli/target_options.hpp"
+#include "optimize/captured_run.hpp"
+#include "optimize/judge.hpp"
+#include "report/document.hpp"
+#include "report/measurement_report.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+struct Options {
+  TargetOptions target;
+  optimize::CardOptions card;
+  std::filesystem::path json;
+};
+
+int run(Options options) {
+  if (options.target.settings.launch_count.value_or(1) != 1) {
+    throw InputError({}, "measure takes one launch", "choose it with --kernel and --launch-skip");
+  }
+  options.target.settings.launch_count = 1;
+  const PreparedTarget prepared = prepare_target(options.target, {options.json});
+  const model::Device device = model::find_device(options.target.settings.gpu);
+  optimize::Card card(options.card);
+
+  const optimize::CapturedRun captured(prepared.target, prepared.run);
+  const profile::Profile& profile = captured.profile();
+  if (profile.run.gravest != profile::Severity::warning) return profile.run.exit_status();
+  if (profile.kernels.empty()) {
+    throw InputError({}, "the target made no such launch", "check --kernel and --launch-skip");
+  }
+  const profile::KernelProfile& kernel = profile.kernels.front();
+  const ptx::Module& module = profile.module_of(kernel);
+  const optimize::Judge judge(device, module, *find_function(module, kernel.name),
+                              captured.launches(kernel));
+  if (judge.references().empty()) {
+    throw InputError({}, "the launch cannot be measured: " + judge.check(judge.original()).reason);
+  }
+  const report::Measured measured{card, device, card.measure(judge.module(), judge.references()[0]),
+                                  judge.price(judge.original())};
+  if (!options.json.empty()) report::write_document(options.json, measurement_document(measured));
+  std::FILE* stream = options.json == "-" ? stderr : stdout;
+  fmt::print(stream, "{}", measurement_report(measured, report::Terminal::of(stream)));
+  return kSuccess;
+}
+
+}  // namespace
+
+void add_measure_command(Subcommand& lanewise) {
+  Subcommand& command =
+      lanewise.subcommand("measure", "Time one launch on a real GPU, beside its prediction");
+  auto& options = command.state<Options>();
+  command.option("--json", "FILE", options.json, "Write the results as JSON too");
+  add_card_options(command, options.card);
+  add_target_options(command, options.target);
+  command.example("lanewise measure --gpu rtx3080 launch.toml");
+  command.example("lanewise measure --kernel blur --launch-skip 10 --kill -- ./app");
+  command.action = [&options] { return run(options); };
+}
+
+}  // namespace lanewise::cli

@@ -1,0 +1,116 @@
+// `lanewise nvcc`: nvcc, with the passes applied to its PTX. Every argument is nvcc's, so the
+// settings come from the environment.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "cli/subcommand.hpp"
+#include "optimize/compiler_wrapper.hpp"
+#include "optimize/program.hpp"
+#include "profile/profile_file.hpp"
+#include "ptx/parser.hpp"
+#include "report/optimization_report.hpp"
+#include "support/text.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+std::string setting(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+
+struct Settings {
+  optimize::Request request;
+  std::optional<model::Device> device;
+  std::optional<profile::Profile> profile;
+};
+
+Settings read_settings() {
+  Settings settings;
+  settings.request.filter = KernelFilter(setting("LANEWISE_NVCC_KERNEL"));
+  if (const std::string gpu = setting("LANEWISE_NVCC_GPU"); !gpu.empty())
+    settings.device = model::find_device(gpu);
+  if (const std::string path = setting("LANEWISE_NVCC_PROFILE"); !path.empty())
+    settings.profile = profile::read_profile(path);
+  const std::string passes = setting("LANEWISE_NVCC_PASSES");
+  optimize::Options& options = settings.request.options;
+  options.uniform = options.fuse = passes.empty();
+  for (const std::string_view word : split(passes, ',')) {
+    const std::string_view pass = trim(word);
+    if (pass != "uniform" && pass != "fuse") {
+      throw InputError({}, fmt::format("LANEWISE_NVCC_PASSES names '{}'", pass),
+                       "set it to uniform, fuse or uniform,fuse");
+    }
+    (pass == "fuse" ? options.fuse : options.uniform) = true;
+  }
+  return settings;
+}
+
+std::optional<model::Device> device_for(std::uint32_t architecture, const Settings& settings) {
+  if (settings.device && settings.device->architecture >= architecture) return settings.device;
+  std::vector<model::Device> devices = model::known_devices();
+  devices.insert(devices.begin(), model::find_device(model::kDefaultDevice));
+  const auto found = std::ranges::find(devices, architecture, &model::Device::architecture);
+  return found == devices.end() ? std::nullopt : std::optional(*found);
+}
+
+void optimize_ptx(const std::filesystem::path& file, const std::string& source, Settings settings) {
+  const std::vector<toolchain::PtxText> texts{{source + " (PTX)", read_text_file(file)}};
+  const ptx::Module module = ptx::parse(texts[0].text, texts[0].name);
+  if (std::ranges::none_of(module.functions, &ptx::Function::is_kernel)) return;
+  const auto note = [&](std::string_view text) {
+    fmt::print(stderr, "{}\n",
+               format_diagnostic({source}, "note", fmt::format("{}: {}", module.target, text)));
+  };
+  const std::optional<model::Device> device = device_for(module.architecture, settings);
+  if (!device)
+    return note("left as it is; set LANEWISE_NVCC_GPU to a device file for this architecture");
+  settings.request.device = *device;
+  settings.request.profile = settings.profile ? &*settings.profile : nullptr;
+  const optimize::ProgramResult result = optimize_texts(texts, settings.request);
+  if (result.changed()) write_file_atomically(file, result.texts.at(0));
+  for (const optimize::KernelResult& kernel : result.kernels) {
+    if (kernel.changed) note(report::optimization_note(kernel, *device));
+    if (kernel.could_not_be_judged)
+      note(plain_name(kernel.name) + " is left, as " + kernel.skipped);
+  }
+}
+
+int run_step(const std::vector<std::string>& arguments) {
+  const optimize::CompilerStep step = optimize::run_compiler_step(arguments);
+  if (!step.ptx) return step.status;
+  Settings settings = read_settings();
+  try {
+    optimize_ptx(*step.ptx, step.source, std::move(settings));
+  } catch (const InputError& error) {
+    // nvcc's own PTX is still there, and the build is better off with it than with none.
+    fmt::print(stderr, "{}\n",
+               format_diagnostic({step.source}, "warning",
+                                 fmt::format("its kernels were not optimised: {}", error.what())));
+  }
+  return kSuccess;
+}
+
+int run(const std::vector<std::string>& arguments) {
+  if (!arguments.empty() && arguments[0] == optimize::kCompilerStep)
+    return run_step({arguments.begin() + 1, arguments.end()});
+  read_settings();  // a mistake in them shows before the build
+  return optimize::run_nvcc(arguments);
+}
+
+}  // namespace
+
+void add_nvcc_command(Subcommand& lanewise) {
+  Subcommand& command =
+      lanewise.subcommand("nvcc", "Run nvcc, and put optimised kernels into what it builds");
+  auto& arguments = command.state<std::vector<std::string>>();
+  command.verbatim = &arguments;
+  command.example("lanewise nvcc -O2 -arch=sm_80 -o app app.cu");
+  command.example("make NVCC='lanewise nvcc'");
+  command.example("cmake -B build '-DCMAKE_CUDA_COMPILER_LAUNCHER=lanewise;nvcc'");
+  command.action = [&arguments] { return run(arguments); };
+}
+
+}  // namespace lanewise::cli

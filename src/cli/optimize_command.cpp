@@ -1,0 +1,210 @@
+// `lanewise optimize`: rewrites kernels, checks the rewrites, and reports.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/search_options.hpp"
+#include "cli/target_options.hpp"
+#include "jobs/ranks.hpp"
+#include "optimize/program.hpp"
+#include "profile/profile_file.hpp"
+#include "report/document.hpp"
+#include "report/optimization_report.hpp"
+#include "support/output_path.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr unsigned kMaxReplays = 32;
+
+struct Options {
+  TargetOptions target;
+  fs::path output;
+  fs::path json;
+  fs::path profile;
+  std::vector<std::string> passes;
+  optimize::Options optimizer;
+  SearchSetup search;
+  unsigned replays = 4;
+  bool is_static = false;
+  bool overwrite = false;
+  bool all = false;
+};
+
+bool names_ptx(const Options& options) {
+  if (options.target.files.empty()) return false;
+  const fs::path extension = options.target.files[0].extension();
+  return extension == ".ptx" || extension == ".PTX";
+}
+
+void check_usage(const Options& options, bool runs) {
+  if (options.optimizer.trials == 0U) throw InputError({}, "--trials is 0", "give 1 or more");
+  if (options.replays == 0 || options.replays > kMaxReplays)
+    throw InputError({}, "--replays is out of range", fmt::format("give 1 to {}", kMaxReplays));
+  if (runs && !options.profile.empty()) {
+    throw InputError({}, "--profile is for code that is not run",
+                     "leave it out, since the target is profiled as it runs, or add --static");
+  }
+  const profile::Settings& settings = options.target.settings;
+  if (!runs && (options.target.files.size() != 1 || !options.target.after_dashes.empty())) {
+    throw InputError(
+        {}, "without a run, optimize takes one file and no arguments",
+        "give FILE.ptx alone, or a target: app.cu [-- ARGS], -- ./app ARGS or launch.toml");
+  }
+  if (!runs && (!settings.replacements.empty() || settings.launch_count ||
+                settings.launch_skip != 0 || settings.kill)) {
+    throw InputError({}, "--replace, --launch-skip, --launch-count and --kill need a target to run",
+                     "leave them out, or give app.cu, -- ./app or launch.toml");
+  }
+}
+
+optimize::Request make_request(Options& options, jobs::Ranks& ranks, bool runs) {
+  optimize::Request request{model::find_device(options.target.settings.gpu), options.optimizer,
+                            KernelFilter(options.target.settings.kernel_pattern)};
+  if (!options.passes.empty()) {
+    request.options.uniform = std::ranges::count(options.passes, "uniform") != 0;
+    request.options.fuse = std::ranges::count(options.passes, "fuse") != 0;
+  }
+  if (std::ranges::count(options.passes, "schedule") == 0) {
+    options.search.refuse_options();
+  } else {
+    request.options.schedule =
+        options.search.open(request.device, ranks, options.target.settings.threads, runs);
+  }
+  return request;
+}
+
+optimize::ProgramResult optimize_file(const Options& options, optimize::Request request) {
+  const fs::path& file = options.target.files[0];
+  std::vector<fs::path> taken{file, options.profile};
+  for (const fs::path& output : {options.json, options.search.checkpoint_path()}) {
+    check_output_path(output, taken);
+    taken.push_back(output);
+  }
+  if (options.overwrite && names_ptx(options)) taken.erase(taken.begin());
+
+  check_output_path(options.output, taken);
+
+  std::optional<profile::Profile> earlier;
+  if (!options.profile.empty())
+    request.profile = &earlier.emplace(profile::read_profile(options.profile));
+  toolchain::CompileOptions compile{request.device.architecture, options.target.nvcc_flags};
+  for (const std::string& macro : options.target.definitions) compile.flags.push_back("-D" + macro);
+  for (const std::string& folder : options.target.include_folders)
+    compile.flags.push_back("-I" + folder);
+  std::vector<std::string> warnings;
+  const std::vector<toolchain::PtxText> texts = toolchain::load_ptx(file, compile, &warnings);
+  for (const std::string& warning : warnings) fmt::print(stderr, "{}\n", warning);
+  return optimize_texts(texts, request);
+}
+
+// out.ptx, out.2.ptx and so on.
+std::vector<fs::path> write_texts(const fs::path& output, const std::vector<std::string>& texts) {
+  std::vector<fs::path> paths;
+  for (const std::string& text : texts) {
+    fs::path path = output;
+    if (output == "-") {
+      fmt::print("{}", text);
+      continue;
+    }
+    if (!paths.empty())
+      path.replace_extension(fmt::format("{}{}", paths.size() + 1, output.extension().string()));
+    write_file_atomically(path, text);
+    paths.push_back(path);
+  }
+  return paths;
+}
+
+int finish(const Options& options, const model::Device& device,
+           const optimize::ProgramResult& result) {
+  if (result.kernels.empty()) {
+    const bool is_chosen = !options.target.settings.kernel_pattern.empty();
+    throw InputError({},
+                     is_chosen ? "no kernel matches --kernel" : "there is no kernel to optimise",
+                     is_chosen ? "see the names with `lanewise analyze`"
+                               : "give a file that has one, or a program that launches one");
+  }
+  if (std::ranges::all_of(result.kernels, &optimize::KernelResult::could_not_be_judged)) {
+    for (const optimize::KernelResult& kernel : result.kernels)
+      fmt::print(stderr, "{}\n", kernel.skipped);
+    return kBadInput;
+  }
+  const std::vector<fs::path> written = write_texts(options.output, result.texts);
+  if (!options.json.empty())
+    report::write_document(options.json, report::optimization_document(result.kernels, device));
+  std::FILE* stream = options.json == "-" || options.output == "-" ? stderr : stdout;
+  fmt::print(
+      stream, "{}",
+      optimization_report(result.kernels, device, report::Terminal::of(stream), options.all));
+  for (const fs::path& path : written) fmt::print(stream, "Wrote {}.\n", path.string());
+  std::fflush(stdout);
+  for (const optimize::KernelResult& kernel : result.kernels) {
+    if (kernel.check.verdict != optimize::Verdict::mismatch) continue;
+    fmt::print(stderr, "{}\n",
+               format_diagnostic({}, "error",
+                                 fmt::format("the rewrite of {} was rejected: {}",
+                                             plain_name(kernel.name), kernel.check.reason),
+                                 "the output has the original. Look for a race between the threads "
+                                 "of a warp; if there is none, this is a bug in Lanewise"));
+  }
+  return result.failed() ? kFailure : kSuccess;
+}
+
+// Under mpirun every rank does all of this, and they share the work of the search.
+int run(Options& options, jobs::Ranks& ranks) {
+  const bool runs = !options.is_static && !names_ptx(options);
+  check_usage(options, runs);
+  const optimize::Request request = make_request(options, ranks, runs);
+  const auto report = [&](const optimize::ProgramResult& result) {
+    return ranks.is_leader() ? finish(options, request.device, result) : kSuccess;
+  };
+  if (!runs) return report(optimize_file(options, request));
+
+  const PreparedTarget prepared = prepare_target(
+      options.target, {options.output, options.json, options.search.checkpoint_path()});
+  const optimize::CapturedRun captured(prepared.target, prepared.run, options.replays);
+  const profile::RunInfo& info = captured.profile().run;
+  if (info.gravest != profile::Severity::warning) {
+    fmt::print(stderr, "Nothing was optimised, since the target did not run as it should.\n");
+    return info.exit_status();
+  }
+  if (info.exit_status() != 0) {
+    fmt::print(stderr, "warning: the target ended with status {}\n", info.exit_status());
+  }
+  return report(optimize_run(captured, request));
+}
+
+}  // namespace
+
+void add_optimize_command(Subcommand& lanewise) {
+  Subcommand& command =
+      lanewise.subcommand("optimize", "Rewrite kernels, check the rewrites, and report the gains");
+  auto& options = command.state<Options>();
+  command.option("-o,--output", "out.ptx", options.output, "Where the PTX goes").required();
+  command.option("--passes", "LIST", options.passes, "By default uniform,fuse")
+      .comma_separated()
+      .one_of({"uniform", "fuse", "schedule"});
+  command.option("--json", "FILE", options.json, "Write the results as JSON too");
+  command.flag("--all", options.all, "Show every branch, and alignments in full");
+  command.option("--replays", "N", options.replays,
+                 "Launches of each kernel to capture and replay (default 4)");
+  command.option("--trials", "N", options.optimizer.trials,
+                 "Fusions to compile for each kernel (default: by its size)");
+  command.flag("--static", options.is_static, "Read the file's kernels, and run nothing");
+  command.option("--profile", "run.lw", options.profile,
+                 "Without a run, fuse only the branches that diverged in this profile");
+  command.flag("--overwrite", options.overwrite, "Allow the output to be FILE.ptx itself");
+  options.search.add_options(command);
+  add_target_options(command, options.target);
+  command.example("lanewise optimize -o out.ptx app.cu -- input.txt");
+  command.example("lanewise optimize -o out.ptx kernels.ptx");
+  command.example("lanewise optimize -o out.ptx --passes schedule --objective edp launch.toml");
+  command.example("lanewise run --replace out.ptx app.cu -- input.txt");
+  command.action = [&options] {
+    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run(options, ranks); });
+  };
+}
+
+}  // namespace lanewise::cli

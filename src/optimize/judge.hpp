@@ -1,0 +1,76 @@
+// Prices and checks the versions of one kernel. This is all that the passes see of the model, of
+// ptxas and of the captured launches.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <vector>
+
+#include "model/device.hpp"
+#include "model/prediction.hpp"
+#include "optimize/check.hpp"
+#include "optimize/fuse/costs.hpp"
+
+namespace lanewise::optimize {
+
+// The least share of its time or energy that a rewrite must save.
+inline constexpr double kLeastGain = 0.0025;
+
+// A rewrite faulted while it was being priced.
+class RewriteFault : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Safe to use from several threads.
+class Judge {
+ public:
+  // `launches` were captured among `launch_count`, and each stands for those up to the next. With
+  // none, versions are priced from the code alone. Throws InputError if the engine cannot run them.
+  Judge(const model::Device& device, const ptx::Module& module, ptx::FunctionId kernel,
+        std::vector<profile::CapturedLaunch> launches = {}, std::uint64_t launch_count = 0);
+
+  // The kernel with what it uses. Versions of the kernel refer to this module.
+  const ptx::Module& module() const { return *module_; }
+  const ptx::Function& original() const { return module_->functions[kernel_]; }
+  ptx::FunctionId kernel() const { return kernel_; }
+  std::shared_ptr<const ptx::Module> module_with(const ptx::Function& version) const;
+
+  // Those of the launches that replay without a fault.
+  const std::vector<Reference>& references() const { return references_; }
+
+  const std::vector<double>& weights() const { return weights_; }
+
+  const model::Device& device() const { return device_; }
+  Costs costs() const;
+
+  // Throws InputError if ptxas refuses the version or it does not fit the GPU, and RewriteFault.
+  model::Prediction price(const ptx::Function& version) const;
+
+  // Nothing for a version that could not be launched with every size of block that `original` can.
+  std::optional<model::Prediction> price_if_it_fits(const ptx::Function& version,
+                                                    const model::Prediction& original) const;
+
+  // Equal for equal machine code.
+  std::uint64_t code_hash(const ptx::Function& version) const;
+
+  // Whether ptxas gives it as many floating multiplies, adds and FMAs as the original.
+  bool contracts_alike(const ptx::Function& version) const;
+
+  // On the version as it reads back from its text.
+  Check check(const ptx::Function& version) const;
+
+ private:
+  model::Device device_;
+  std::shared_ptr<const ptx::Module> module_;
+  ptx::FunctionId kernel_;
+  std::vector<Reference> references_;
+  std::vector<double> weights_;
+  std::string replay_fault_;
+};
+
+// Makes a version the kernel of that name in `whole`, the module that the judge was given.
+void put_back(const Judge& judge, ptx::Function version, ptx::Module& whole);
+
+}  // namespace lanewise::optimize

@@ -1,0 +1,84 @@
+// Takes one kernel through the passes, and says what came of it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/device.hpp"
+#include "model/prediction.hpp"
+#include "optimize/check.hpp"
+#include "optimize/schedule/search.hpp"
+#include "profile/profile.hpp"
+
+namespace lanewise::optimize {
+
+struct Options {
+  bool uniform = true;
+  bool fuse = true;
+  std::optional<unsigned> trials;  // for fusion; by default fewer the longer the kernel is
+  std::optional<SearchOptions> schedule;
+};
+
+// What is known of a kernel besides its code. All of it is optional.
+struct Evidence {
+  const profile::KernelProfile* counts = nullptr;  // of this very module
+  std::vector<profile::CapturedLaunch> launches;
+  // From a profile of another build: the lines of the branches that diverged.
+  std::optional<std::set<std::string>> diverged_at;
+};
+
+// The lines at which a profiled kernel's own branches diverged, for Evidence::diverged_at. Nothing
+// if the profile has no kernel of this name.
+std::optional<std::set<std::string>> diverged_lines(const profile::Profile& profile,
+                                                    const ptx::Module& module,
+                                                    ptx::FunctionId kernel);
+
+struct AlignedLine {
+  std::array<std::string, 2> text;  // PTX; empty in a gap
+  std::array<Location, 2> where;
+  unsigned selects = 0;
+};
+
+struct BranchResult {
+  Location where;  // in the source, or else in the PTX
+  std::uint32_t ptx_line = 0;
+  bool diverges = false;
+  bool fused = false;
+  std::string reason;              // why it was left
+  std::optional<double> speed_up;  // of the kernel, if a fusion was judged
+  unsigned judged_with = 0;
+  std::vector<AlignedLine> alignment;
+};
+
+struct KernelResult {
+  std::string name;
+  bool changed = false;
+  Check check;
+  std::string skipped;               // why no pass ran, if none did
+  bool could_not_be_judged = false;  // and `skipped` is the error
+
+  // With no launch, they only compare with each other.
+  bool has_launch = false;
+  std::optional<model::Prediction> before;
+  std::optional<model::Prediction> after;
+
+  std::vector<BranchResult> branches;
+  unsigned uniform_branches = 0;  // that could be marked
+  bool marked_uniform = false;
+  std::optional<SearchReport> search;
+
+  bool changed_before_search() const {
+    return marked_uniform || std::ranges::any_of(branches, &BranchResult::fused);
+  }
+  double speed_up() const { return changed ? before->time_us / after->time_us : 1; }
+};
+
+// Changes the kernel in `module` only if the result is better and not rejected by the check.
+KernelResult optimize_kernel(ptx::Module& module, ptx::FunctionId kernel, Evidence evidence,
+                             const model::Device& device, const Options& options);
+
+}  // namespace lanewise::optimize

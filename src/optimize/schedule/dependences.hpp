@@ -1,0 +1,35 @@
+// What must stay in order within a block.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "optimize/schedule/aliases.hpp"
+
+namespace lanewise::optimize {
+
+// Nothing crosses a barrier, a fence, an atomic, a volatile access, a call or its parameters.
+bool is_wall(const ptx::Function& kernel, const ptx::Instruction& instruction);
+
+// For each instruction, earlier ones that it must follow. Those that follow from them may be left
+// out.
+using Dependences = std::vector<std::vector<std::uint32_t>>;
+
+Dependences find_dependences(const ptx::Function& kernel, std::span<const ptx::Instruction> block,
+                             const Aliases& aliases);
+
+// The first and the last position that each instruction has in any legal order.
+struct Span {
+  std::uint32_t earliest = 0;
+  std::uint32_t latest = 0;
+};
+
+std::vector<Span> find_spans(const Dependences& dependences);
+
+// A legal order that follows `wishes`, the positions that the instructions would like, as far as it
+// can. An instruction takes what it depends on along.
+std::vector<std::uint32_t> list_schedule(const Dependences& dependences,
+                                         std::vector<double> wishes);
+
+}  // namespace lanewise::optimize

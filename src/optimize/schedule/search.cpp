@@ -1,0 +1,235 @@
+#include "optimize/schedule/search.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "model/occupancy.hpp"
+#include "optimize/gpu/card.hpp"
+#include "optimize/schedule/feedback.hpp"
+#include "optimize/schedule/scheduler.hpp"
+#include "support/align.hpp"
+#include "support/text.hpp"
+
+namespace lanewise::optimize {
+namespace {
+
+constexpr unsigned kPopulation = 16;
+// There are few generations, and a small move is mostly undone by ptxas, so children stray far.
+constexpr Spea2::Options kEvolution{.archive = 6, .mutations = 2, .closeness = 1};
+constexpr double kMutatedShare = 0.1;
+constexpr std::uint32_t kFewestRegisters = 24;
+constexpr std::uint32_t kRegisterStep = 8;
+
+Root parameter_at(const ptx::Function& kernel, std::uint64_t offset) {
+  std::uint64_t end = 0;
+  for (const ptx::Operand& parameter : kernel.parameters) {
+    const ptx::Variable& variable = kernel.variables[parameter.id];
+    const std::uint64_t begin = align_up(end, std::uint64_t{variable.alignment});
+    end = begin + variable.size();
+    if (offset < end)
+      return {Root::Kind::parameter, parameter.id, static_cast<std::int64_t>(offset - begin)};
+  }
+  throw InternalError("a launch has a pointer behind its parameters");
+}
+
+// Pointers into one allocation may still keep apart, but nothing shows that they do.
+NoAlias test_assertion(const Judge& judge, std::string& verdict) {
+  NoAlias assertion{true};
+  for (const Reference& reference : judge.references()) {
+    const std::vector<profile::CapturedPointer>& pointers = reference.launch().parameter_pointers;
+    for (const profile::CapturedPointer& pointer : pointers) {
+      if (std::ranges::count(pointers, pointer.region, &profile::CapturedPointer::region) > 1)
+        assertion.exceptions.insert(parameter_at(judge.original(), pointer.offset));
+    }
+  }
+  std::vector<std::string> numbers;
+  for (const Root& root : assertion.exceptions) {
+    const std::vector<ptx::Operand>& parameters = judge.original().parameters;
+    numbers.push_back(std::to_string(std::ranges::find(parameters, root.id, &ptx::Operand::id) -
+                                     parameters.begin() + 1));
+  }
+  verdict =
+      judge.references().empty() ? "--no-alias is assumed, and there was no launch to check it on"
+      : numbers.empty()          ? "--no-alias is assumed, and holds in the replayed launches"
+                                 : fmt::format(
+                                       "--no-alias is not applied between parameters {}, which point into "
+                                       "the same allocation; it holds for the others",
+                                       join(numbers, ", "));
+  return assertion;
+}
+
+// None; the most registers at each higher occupancy; and two that let ptxas take more.
+std::vector<std::optional<std::uint32_t>> register_caps(const model::Device& device,
+                                                        std::uint32_t registers) {
+  const auto warps = [&](std::uint32_t count) {
+    return occupancy(device, {4 * model::kWarpSize, count}).warps_per_sm;
+  };
+  std::vector<std::optional<std::uint32_t>> caps;
+  std::uint32_t cap = kFewestRegisters;
+  for (; cap < registers; cap += kRegisterStep) {
+    if (2 * cap >= registers && warps(cap) > warps(cap + kRegisterStep)) caps.emplace_back(cap);
+  }
+  caps.emplace_back();
+  for (const std::uint32_t more :
+       {cap + kRegisterStep, std::max(2 * cap, cap + 2 * kRegisterStep)}) {
+    if (more <= device.max_registers_per_thread) caps.emplace_back(more);
+  }
+  return caps;
+}
+
+// A genome is the scheduler's, then the register cap, then whether to mark loads read-only.
+class Search {
+ public:
+  Search(const Judge& judge, const ptx::Function& start, const model::Prediction& price,
+         const SearchOptions& options)
+      : judge_(judge),
+        start_(start),
+        options_(options),
+        scheduler_(judge.module(), start,
+                   options.no_alias ? test_assertion(judge, report_.no_alias) : NoAlias{}),
+        genes_(scheduler_.mobilities().size()),
+        caps_(register_caps(judge.device(), price.registers)),
+        feedback_(judge, start, price, options),
+        random_(options.seed) {
+    // The programmer's own bounds stand.
+    if (start.max_registers || start.min_blocks_per_sm) caps_ = {std::nullopt};
+  }
+
+  Scheduled run() {
+    {
+      const InterruptGuard guard;
+      evolve();
+    }
+    const std::vector<Individual> front = pareto_front(all_);
+    report_.movable = genes_;
+    report_.across_blocks = std::ranges::count_if(
+        scheduler_.mobilities(), [](const Mobility& it) { return it.rise > 0 || it.sink > 0; });
+    report_.distinct_texts = feedback_.distinct_texts();
+    report_.distinct_codes = feedback_.distinct_codes();
+    report_.interrupted = feedback_.was_interrupted();
+    report_.measured_on = options_.card != nullptr ? options_.card->name() : "";
+    report_.start = report_.moves = report_.with_assertion = report_.chosen = feedback_.start();
+    for (const Individual& individual : front) report_.front.push_back(individual.objectives);
+
+    const Individual& best = *std::ranges::min_element(
+        front, {}, [&](const Individual& individual) { return cost(individual.objectives); });
+    report_.gains = cost(best.objectives) <= 1 - kLeastGain;
+    if (!report_.gains) return {std::nullopt, report_};
+    take_apart(best);
+    return {decode(best.genome), report_};
+  }
+
+ private:
+  // Over the start's.
+  double cost(const Objectives& objectives) const {
+    const double time = objectives[0] / feedback_.start()[0];
+    const double energy = objectives[1] / feedback_.start()[1];
+    return options_.objective == Objective::time     ? time
+           : options_.objective == Objective::energy ? energy
+                                                     : time * energy;
+  }
+
+  Genome complete(Genome moves, std::optional<std::uint32_t> cap, bool read_only) const {
+    moves.push_back((std::ranges::find(caps_, cap) - caps_.begin() + 0.5) / caps_.size());
+    moves.push_back(read_only ? 0.75 : 0.25);
+    return moves;
+  }
+
+  std::optional<std::uint32_t> cap_of(const Genome& genome) const {
+    return caps_[std::min<std::size_t>(genome[genes_] * caps_.size(), caps_.size() - 1)];
+  }
+
+  ptx::Function decode(const Genome& genome) const {
+    ptx::Function kernel = scheduler_.decode(genome, genome.back() > 0.5);
+    if (cap_of(genome)) kernel.max_registers = cap_of(genome);
+    return kernel;
+  }
+
+  // The original's moves and the balanced schedule's, every load at its earliest, and each cap.
+  std::vector<Genome> first_population() {
+    const Genome stay(genes_, Scheduler::kStay);
+    std::vector<Genome> genomes{complete(scheduler_.balanced(), {}, false),
+                                complete(Genome(genes_, 0), {}, true)};
+    if (scheduler_.has_read_only_loads()) genomes.push_back(complete(stay, {}, true));
+    for (const std::optional<std::uint32_t> cap : caps_) {
+      if (cap) genomes.push_back(complete(stay, cap, true));
+    }
+    return genomes;
+  }
+
+  void evolve() {
+    Spea2::Options evolution = kEvolution;
+    evolution.mutations = std::max(evolution.mutations, kMutatedShare * genes_);
+    Spea2 spea2(evolution, options_.seed + 1);
+    all_ = {{complete(Genome(genes_, Scheduler::kStay), {}, false), feedback_.start()}};
+    spea2.select(all_);
+    while (report_.candidates < options_.budget && !feedback_.was_interrupted()) {
+      const unsigned count = std::min(kPopulation, options_.budget - report_.candidates);
+      std::vector<Genome> genomes;
+      if (!options_.at_random)
+        genomes = report_.candidates == 0 ? first_population() : spea2.breed(count);
+      while (genomes.size() < count) genomes.push_back(random_.genome(genes_ + 2));
+      genomes.resize(count);
+      spea2.select(try_out(std::move(genomes)));
+    }
+  }
+
+  std::vector<Individual> try_out(std::vector<Genome> genomes) {
+    std::vector<ptx::Function> kernels;
+    kernels.reserve(genomes.size());
+    for (const Genome& genome : genomes) kernels.push_back(decode(genome));
+    std::vector<Individual> population;
+    for (const Objectives& objectives : feedback_.score(kernels)) {
+      all_.push_back(population.emplace_back(Individual{genomes[population.size()], objectives}));
+      best_cost_ = std::min(best_cost_, cost(objectives));
+    }
+    if (!feedback_.was_interrupted()) report_.candidates += genomes.size();
+    if (options_.progress) {
+      options_.progress({start_.name, report_.candidates, options_.budget,
+                         feedback_.distinct_codes(), best_cost_});
+    }
+    return population;
+  }
+
+  void take_apart(const Individual& best) {
+    report_.chosen = best.objectives;
+    report_.register_cap = cap_of(best.genome);
+    const Scheduler cautious(judge_.module(), start_);
+    const std::vector<Objectives> parts =
+        feedback_.score(std::array{cautious.decode(cautious.translate(best.genome, scheduler_)),
+                                   scheduler_.decode(best.genome, best.genome.back() > 0.5)});
+    report_.moves = parts[0];
+    report_.with_assertion = parts[1];
+  }
+
+  const Judge& judge_;
+  const ptx::Function& start_;
+  const SearchOptions& options_;
+  SearchReport report_;
+  const Scheduler scheduler_;
+  const std::size_t genes_;
+  std::vector<std::optional<std::uint32_t>> caps_;
+  Feedback feedback_;
+  Random random_;
+  std::vector<Individual> all_;
+  double best_cost_ = 1;
+};
+
+}  // namespace
+
+void SearchReport::scale(const Objectives& factors) {
+  if (!measured_on.empty()) return;
+  const auto apply = [&](Objectives& point) {
+    point = {point[0] * factors[0], point[1] * factors[1]};
+  };
+  for (Objectives* point : {&start, &moves, &with_assertion, &chosen}) apply(*point);
+  std::ranges::for_each(front, apply);
+}
+
+Scheduled schedule(const Judge& judge, const ptx::Function& start, const model::Prediction& price,
+                   const SearchOptions& options) {
+  return Search(judge, start, price, options).run();
+}
+
+}  // namespace lanewise::optimize

@@ -1,0 +1,11 @@
+add_library(fake_nvml MODULE nvml/fake_nvml.cpp)
+
+lanewise_test(optimize_commands lanewise_support)
+add_dependencies(optimize_commands_test lanewise fake_nvml)
+target_compile_definitions(optimize_commands_test PRIVATE
+  LANEWISE_PROGRAM="$<TARGET_FILE:lanewise>"
+  LANEWISE_NVCC="${LANEWISE_NVCC}"
+  LANEWISE_CMAKE="${CMAKE_COMMAND}"
+  LANEWISE_FAKE_NVML="$<TARGET_FILE:fake_nvml>"
+  LANEWISE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}"
+  LANEWISE_TEST_BUILD="${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,0 +1,60 @@
+#include "optimize/commands/commands.hpp"
+
+namespace lanewise::cli {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+class NvccTest : public OptimizeTest {
+ protected:
+  ProcessResult run(const Words& words) const {
+    return capture_process({words, environment, folder});
+  }
+};
+
+TEST_F(NvccTest, BuildsACMakeProjectWithTwoFilesAndTwoArchitectures) {
+  const ProcessResult configured = run({LANEWISE_CMAKE, "-S", data("project"), "-B", "build", "-G",
+                                        "Ninja", "-DCMAKE_CUDA_COMPILER=" LANEWISE_NVCC,
+                                        "-DCMAKE_CUDA_COMPILER_LAUNCHER=" + program + ";nvcc"});
+  ASSERT_EQ(configured.status, 0) << configured.errors;
+  const ProcessResult built = run({LANEWISE_CMAKE, "--build", "build", "-j", "1"});
+  ASSERT_EQ(built.status, 0) << built.output;
+  for (const char* note : {"sm_80: first: 1 branch fused", "sm_86: first: 1 branch fused",
+                           "sm_80: second: 1 branch fused", "sm_86: second: 1 branch fused"})
+    EXPECT_THAT(built.output, HasSubstr(note));
+  EXPECT_THAT(run({"readelf", "--dynamic", "build/mixer"}).output, Not(HasSubstr("lanewise")));
+
+  // Each GPU runs the PTX of its own architecture, in which no branch is left to diverge.
+  for (const char* gpu : {"a100", "rtx3080"}) {
+    const Json profile = json_of({"profile", "--gpu", gpu, "--", "build/mixer"});
+    ASSERT_EQ(profile.at("kernels").elements().size(), 2);
+    for (const Json& kernel : profile.at("kernels").elements())
+      EXPECT_EQ(kernel.at("metrics").at("divergent_branches").count(), 0) << gpu;
+  }
+}
+
+TEST_F(NvccTest, StandsInForNvccUnderMakeAndReachesTheMachineCode) {
+  write("Makefile",
+        "%.cubin:\n\t$(NVCC) -cubin -arch=sm_80 -o $@ '" + data("project/second.cu") + "'\n");
+  ASSERT_EQ(run({"make", "NVCC=" LANEWISE_NVCC, "plain.cubin"}).status, 0);
+  ASSERT_EQ(run({"make", "NVCC='" + program + "-nvcc'", "fused.cubin"}).status, 0);
+  EXPECT_LT(read("fused.cubin").size() + 512, read("plain.cubin").size());
+
+  environment["LANEWISE_NVCC_KERNEL"] = "other";
+  ASSERT_EQ(run({"make", "NVCC='" + program + "' nvcc", "same.cubin"}).status, 0);
+  EXPECT_TRUE(read("same.cubin") == read("plain.cubin"));
+}
+
+TEST_F(NvccTest, PassesOnWhatNvccSays) {
+  EXPECT_THAT(lanewise({"nvcc", "--version"}).output, HasSubstr("Cuda compilation tools"));
+  write("bad.cu", "__global__ void k() { missing(); }\n");
+  const ProcessResult result = lanewise({"nvcc", "-ptx", "bad.cu"});
+  EXPECT_NE(result.status, 0);
+  EXPECT_THAT(result.errors, HasSubstr("bad.cu(1): error"));
+  environment["LANEWISE_NVCC_PASSES"] = "fuze";
+  EXPECT_THAT(lanewise({"nvcc", "-ptx", "bad.cu"}).errors, HasSubstr("LANEWISE_NVCC_PASSES"));
+}
+
+}  // namespace
+}  // namespace lanewise::cli
