@@ -1,0 +1,198 @@
+// What the passes gain, by the model, and how long they take.
+//
+//   optimize_bench fuse [TARGET...]       the kernels of bench/optimize/kernels, or the target
+//   optimize_bench schedule [TARGET...]   the same, beside a random search of the same budget
+//   optimize_bench speed                  generated kernels of 10,000 and 1,000 instructions
+//
+// TARGET is as for `lanewise optimize`, with any of its options.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <filesystem>
+#include <random>
+
+#include "support/error.hpp"
+#include "support/file.hpp"
+#include "support/json.hpp"
+#include "support/kernel_filter.hpp"
+#include "support/process.hpp"
+
+namespace lanewise {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+// The launched kernels of the JSON document.
+Json::Array optimize(const Words& options, const Words& target, bool cached = true) {
+  const TemporaryDirectory folder;
+  Command command{{LANEWISE_PROGRAM, "optimize", "-o", folder.path() / "out.ptx", "--json",
+                   folder.path() / "out.json"}};
+  if (!cached) command.environment["LANEWISE_CACHE"] = folder.path() / "cache";
+  for (const Words& words : {options, target})
+    command.arguments.insert(command.arguments.end(), words.begin(), words.end());
+  const ProcessResult result = capture_process(command);
+  if (result.status != 0) throw InputError({}, "lanewise optimize failed:\n" + result.errors);
+  Json::Array kernels = Json::parse(read_file(folder.path() / "out.json")).at("kernels").elements();
+  std::erase_if(kernels, [](const Json& kernel) { return !kernel.at("skipped").is_null(); });
+  return kernels;
+}
+
+double ratio(const Json& kernel, const char* key) {
+  return kernel.at("before").at(key).number() / kernel.at("after").at(key).number();
+}
+
+std::string name_of(const Json& kernel) { return plain_name(kernel.at("name").string()); }
+
+void fuse(const std::vector<Words>& targets) {
+  fmt::print(
+      "| kernel | divergent branches | fused | machine instructions | predicted time | bound | "
+      "check |\n"
+      "|---|---|---|---|---|---|---|\n");
+  std::array<double, 2> logs{};
+  int count = 0;
+  for (const Words& target : targets) {
+    for (const Json& kernel : optimize({}, target)) {
+      const auto branches = [&](const char* key) {
+        return std::ranges::count_if(kernel.at("branches").elements(),
+                                     [&](const Json& branch) { return branch.at(key).boolean(); });
+      };
+      const std::array gains{ratio(kernel, "machine_instructions"), ratio(kernel, "time_us")};
+      fmt::print("| {} | {} | {} | {:.2f}x | {:.2f}x | {} | {} |\n", name_of(kernel),
+                 branches("diverges"), branches("fused"), gains[0], gains[1],
+                 kernel.at("before").at("bound").string(),
+                 kernel.at("check").at("verdict").string());
+      std::fflush(stdout);
+      if (fs::path(target.back()).stem() == "long_arms") continue;  // made up, so not in the mean
+      for (const int at : {0, 1}) logs[at] += std::log(gains[at]);
+      ++count;
+    }
+  }
+  if (count == 0) return;
+  fmt::print("| geometric mean of {} | | | {:.3f}x | {:.3f}x | | |\n", count,
+             std::exp(logs[0] / count), std::exp(logs[1] / count));
+}
+
+std::string change(const Json& search, const char* to, const char* from = nullptr) {
+  const auto percent = [&](const char* key) {
+    return 100 * (search.at(to).at(key).number() /
+                      (from != nullptr ? search.at(from).at(key).number() : 1) -
+                  1);
+  };
+  return fmt::format("{:+.1f} / {:+.1f}", percent("time"), percent("energy"));
+}
+
+void schedule(const std::vector<Words>& targets) {
+  fmt::print(
+      "| kernel | original | distinct | SPEA2 | random | moves | no-alias | cap |\n"
+      "|---|---|---|---|---|---|---|---|\n");
+  for (const Words& target : targets) {
+    const Json::Array kernels = optimize({"--passes", "schedule", "--no-alias"}, target);
+    const Json::Array random =
+        optimize({"--passes", "schedule", "--no-alias", "--search", "random"}, target);
+    for (std::size_t at = 0; at < kernels.size(); ++at) {
+      const Json& search = kernels[at].at("search");
+      fmt::print("| {} | {:.1f} us, {:.0f} uJ | {} | {} | {} | {} | {} | {} |\n",
+                 name_of(kernels[at]), kernels[at].at("before").at("time_us").number(),
+                 kernels[at].at("before").at("energy_uj").number(),
+                 search.at("distinct_machine_code").count(), change(search, "with_cap"),
+                 change(random[at].at("search"), "with_cap"), change(search, "moves"),
+                 change(search, "with_no_alias", "moves"),
+                 change(search, "with_cap", "with_no_alias"));
+      std::fflush(stdout);
+    }
+  }
+}
+
+// A row of divergent branches, whose arms load, compute and store alike on different words.
+std::string generated_kernel(unsigned instructions, unsigned arm) {
+  constexpr std::array kOperations{"add.u32", "xor.b32", "mul.lo.u32", "max.s32"};
+  std::string body;
+  for (unsigned branch = 0; branch < instructions / (2 * arm + 4); ++branch) {
+    body += fmt::format("and.b32 %r0, %t, {}; setp.eq.u32 %p, %r0, 0; @%p bra A{};\n",
+                        1 + branch % 31, branch);
+    for (const unsigned side : {0, 1}) {
+      std::mt19937 random(branch);
+      for (unsigned at = 0; at < arm; ++at) {
+        const unsigned reg = 1 + random() % 6;
+        const unsigned offset = (2 * (random() % 16) + side) << 16;
+        const unsigned operation = random() % kOperations.size();
+        body += at % 12 == 0    ? fmt::format("ld.global.u32 %r{}, [%in+{}];\n", reg, offset)
+                : at % 24 == 23 ? fmt::format("st.global.u32 [%out+{}], %x;\n", offset)
+                : at % 2 == 0 ? fmt::format("{0} %r{1}, %r{1}, %x;\n", kOperations[operation], reg)
+                              : fmt::format("mad.lo.u32 %x, %x, %t, %r{};\n", reg);
+      }
+      body += fmt::format(fmt::runtime(side == 0 ? "bra B{0};\nA{0}:\n" : "B{0}:\n"), branch);
+    }
+  }
+  return fmt::format(R"(.version 8.0
+.target sm_80
+.address_size 64
+.global .align 16 .u32 start[8];
+.visible .entry generated(.param .u64 input, .param .u64 output) {{
+.reg .b32 %t, %x, %r<7>; .reg .b64 %in, %out; .reg .pred %p;
+mov.u32 %t, %tid.x; mov.u32 %x, %ctaid.x; mad.lo.u32 %t, %x, 128, %t;
+ld.param.u64 %in, [input]; cvta.to.global.u64 %in, %in; mad.wide.u32 %in, %t, 4, %in;
+ld.param.u64 %out, [output]; cvta.to.global.u64 %out, %out; mad.wide.u32 %out, %t, 4, %out;
+ld.global.v2.u32 {{%r1, %r2}}, [start]; ld.global.v4.u32 {{%r3, %r4, %r5, %r6}}, [start+16];
+{}st.global.u32 [%out], %x;
+ret;
+}}
+)",
+                     body);
+}
+
+void time_one(unsigned instructions, unsigned arm, const Words& options) {
+  const TemporaryDirectory folder;
+  write_file_atomically(folder.path() / "k.ptx", generated_kernel(instructions, arm));
+  write_file_atomically(
+      folder.path() / "k.toml",
+      "source = 'k.ptx'\ngrid = 128\nblock = 128\narguments = [\n"
+      "{ type = 'u32', count = 600000, fill = 'random' },\n{ type = 'u32', count = 600000 }]\n");
+  const auto start = std::chrono::steady_clock::now();
+  const Json kernel = optimize(options, {folder.path() / "k.toml"}, false).at(0);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  fmt::print("{} instructions in arms of {}, {}: {:.1f} s, {:.2f}x, {}\n", instructions, arm,
+             options[1], elapsed.count(), ratio(kernel, "time_us"),
+             kernel.at("check").at("verdict").string());
+  std::fflush(stdout);
+}
+
+int run(const Words& words) {
+  const std::string mode = words.empty() ? "fuse" : words[0];
+  std::vector<Words> targets;
+  if (words.size() > 1) {
+    targets.emplace_back(words.begin() + 1, words.end());
+  } else {
+    for (const fs::directory_entry& entry : fs::directory_iterator(LANEWISE_KERNELS)) {
+      if (entry.path().extension() == ".toml") targets.push_back({entry.path()});
+    }
+    std::ranges::sort(targets);
+  }
+  if (mode == "fuse") {
+    fuse(targets);
+  } else if (mode == "schedule") {
+    schedule(targets);
+  } else if (mode == "speed") {
+    for (const unsigned arm : {48, 4998}) time_one(10'000, arm, {"--passes", "uniform,fuse"});
+    time_one(1000, 48, {"--passes", "schedule"});
+  } else {
+    throw InputError({}, "there is no benchmark '" + mode + "'", "give fuse, schedule or speed");
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace lanewise
+
+int main(int count, char** words) {
+  try {
+    return lanewise::run({words + 1, words + count});
+  } catch (const lanewise::InputError& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 2;
+  }
+}
