@@ -1,0 +1,50 @@
+// The steps from a whole program to its predictor, and the plan of counters that they share.
+#pragma once
+
+#include <llvm/ADT/MapVector.h>
+
+#include "mpi/compiler/slice.hpp"
+
+namespace lanewise::mpi::compiler {
+
+struct Plan {
+  // The number of each block in Program::blocks.
+  llvm::DenseMap<const llvm::BasicBlock*, std::uint32_t> numbers;
+
+  // What one execution of a block of the predictor stands for.
+  llvm::DenseMap<const llvm::BasicBlock*, std::vector<Share>> shares;
+
+  // A marker beside each copy of varying length. It holds the length, and names a one-byte block.
+  llvm::MapVector<llvm::Instruction*, std::uint32_t> copies;
+
+  // A collapsed loop runs its body once, with every count multiplied by its trips.
+  struct Collapsed {
+    llvm::Instruction* weight;  // outer weight * trips, before the loop; the first is yet to be set
+    llvm::BasicBlock* exit;
+    bool makes_calls;
+  };
+  std::vector<Collapsed> collapsed;
+  llvm::DenseMap<const llvm::BasicBlock*, llvm::Instruction*> weights;
+
+  llvm::DenseMap<const llvm::Value*, std::uint32_t> sites;  // MPI calls, as Image::site holds them
+  llvm::DenseMap<const llvm::Value*, std::uint32_t> objects;  // calls that allocate
+};
+
+// Fills in the program's functions, blocks, objects and call sites, with a counter for each block.
+Plan describe_program(llvm::Module& module, const PointsTo& points_to,
+                      const std::vector<CoreCost>& costs, Program& program);
+
+// Deletes what the slice leaves out. Branches on deleted data go by their static probabilities.
+void prune(llvm::Module& module, const Dependences& graph, const Control& control,
+           const Slice& slice, Plan& plan, Program& program);
+
+// Collapses each loop whose trips scalar evolution knows and whose iterations are all alike.
+void collapse_loops(llvm::Module& module, Plan& plan);
+
+// Adds the counters, and the calls that tell the runtime of sites and allocations.
+void instrument(llvm::Module& module, const Plan& plan, bool pruned, Program& program);
+
+// Gives each rank its own copy of the program's variables, and wraps `main`.
+void make_rank_local(llvm::Module& module, const Program& program, bool pruned);
+
+}  // namespace lanewise::mpi::compiler
