@@ -1,0 +1,261 @@
+// Starts the ranks, switches between them, and ends the run.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/context/fiber.hpp>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <deque>
+#include <map>
+
+#include "mpi/runtime/world.hpp"
+
+namespace lanewise::mpi::runtime {
+
+World world;
+
+namespace {
+
+namespace context = boost::context;
+
+// Address space only: a page costs memory once it is touched.
+constexpr std::size_t kStackBytes = std::size_t{256} << 20;
+constexpr std::size_t kGuardBytes = std::size_t{1} << 20;
+constexpr std::size_t kMostGuardedRanks = 16384;  // each guard takes two of Linux's 65,530 mappings
+
+struct Fiber {
+  enum class State : std::uint8_t { ready, blocked, ended };
+  State state = State::ready;
+  context::fiber continuation;
+  char* globals = nullptr;
+  std::uint32_t site = UINT32_MAX;
+  const std::function<std::string()>* reason = nullptr;
+  int option_index = 1;  // getopt's state
+  char* option_argument = nullptr;
+};
+
+struct Scheduler {
+  std::vector<Fiber> fibers;
+  context::fiber home;
+  std::deque<int> ready;
+  std::multimap<double, std::function<void()>> decisions;
+};
+
+// Never destroyed: destroying a suspended fiber would unwind the program's frames.
+Scheduler& scheduler = *new Scheduler;
+
+struct UnownedStack {
+  void deallocate(context::stack_context&) noexcept {}
+};
+
+char* reserve(std::size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) {
+    std::perror("cannot reserve address space for the ranks (see `ulimit -v`)");
+    std::exit(2);
+  }
+  madvise(memory, bytes, MADV_NOHUGEPAGE);
+  return static_cast<char*>(memory);
+}
+
+void suspend(Fiber::State state) {
+  scheduler.fibers[self().number].state = state;
+  scheduler.home = std::move(scheduler.home).resume();
+}
+
+std::optional<std::uint32_t> site_of(std::uint32_t stored) {
+  if (stored == UINT32_MAX) return std::nullopt;
+  return stored >> kSiteShift;
+}
+
+void note_failure(Failure::Kind kind, std::string text) {
+  if (world.trace.failure) return;
+  const auto rank = static_cast<std::uint32_t>(world.current ? self().number : 0);
+  world.trace.failure = Failure{kind, {{rank, site_of(*world.image->site), std::move(text)}}};
+}
+
+bool save_trace() {
+  world.current = nullptr;
+  if (world.trace.failure) world.trace = Trace{.failure = world.trace.failure};
+  if (save(world.settings.trace_path, world.trace)) return true;
+  std::perror(("cannot write " + world.settings.trace_path).c_str());
+  return false;
+}
+
+void on_fatal_signal(int signal) {
+  note_failure(Failure::Kind::crash, strsignal(signal));
+  std::fflush(nullptr);
+  _exit(save_trace() ? 0 : 2);
+}
+
+void catch_fatal_signals() {
+  constexpr std::size_t kHandlerStackBytes = std::size_t{1} << 20;
+  const stack_t stack{.ss_sp = reserve(kHandlerStackBytes), .ss_size = kHandlerStackBytes};
+  sigaltstack(&stack, nullptr);
+  struct sigaction action{};
+  action.sa_handler = on_fatal_signal;
+  action.sa_flags = SA_ONSTACK | SA_RESETHAND;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
+    sigaction(signal, &action, nullptr);
+}
+
+[[noreturn]] void run_program(int argc, char** argv) {
+  std::vector<std::string> words(argv, argv + argc);
+  std::vector<char*> arguments(argc + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  world.image->start_rank();
+  end_rank(world.image->main(argc, arguments.data(), environ));
+}
+
+void create_ranks(int argc, char** argv) {
+  const std::size_t count = world.settings.ranks;
+  const std::size_t globals_bytes = (world.image->globals_bytes / 4096 + 1) * 4096;
+  char* stacks = reserve(count * kStackBytes);
+  char* globals = reserve(count * globals_bytes);
+  world.ranks.resize(count);
+  world.trace.ranks.resize(count);
+  world.trace.segments.emplace_back();
+  scheduler.fibers.resize(count);
+  for (std::size_t rank = 0; rank < count; ++rank) {
+    char* bottom = stacks + rank * kStackBytes;
+    if (count <= kMostGuardedRanks) mprotect(bottom, kGuardBytes, PROT_NONE);
+    context::stack_context stack;
+    stack.size = kStackBytes;
+    stack.sp = bottom + kStackBytes;
+    world.ranks[rank].number = static_cast<int>(rank);
+    world.trace.ranks[rank].heap_bytes.resize(world.image->object_count);
+    scheduler.fibers[rank].globals = globals + rank * globals_bytes;
+    scheduler.fibers[rank].continuation =
+        context::fiber(std::allocator_arg, context::preallocated(stack.sp, stack.size, stack),
+                       UnownedStack(), [=](context::fiber&& home) -> context::fiber {
+                         scheduler.home = std::move(home);
+                         run_program(argc, argv);
+                       });
+    scheduler.ready.push_back(static_cast<int>(rank));
+  }
+}
+
+void resume(int rank) {
+  Fiber& fiber = scheduler.fibers[rank];
+  world.current = &world.ranks[rank];
+  *world.image->globals = fiber.globals;
+  *world.image->site = fiber.site;
+  optind = fiber.option_index;
+  optarg = fiber.option_argument;
+  fiber.continuation = std::move(fiber.continuation).resume();
+  fiber.site = *world.image->site;
+  fiber.option_index = optind;
+  fiber.option_argument = optarg;
+  world.current = nullptr;
+}
+
+void run_ranks() {
+  while (true) {
+    if (!scheduler.ready.empty()) {
+      const int rank = scheduler.ready.front();
+      scheduler.ready.pop_front();
+      resume(rank);
+    } else if (!scheduler.decisions.empty() && !world.trace.failure) {
+      scheduler.decisions.extract(scheduler.decisions.begin()).mapped()();
+    } else {
+      return;
+    }
+  }
+}
+
+void note_deadlock() {
+  Failure deadlock{Failure::Kind::deadlock};
+  for (std::uint32_t rank = 0; rank < scheduler.fibers.size(); ++rank) {
+    const Fiber& fiber = scheduler.fibers[rank];
+    if (fiber.state != Fiber::State::blocked) continue;
+    deadlock.witnesses.push_back({rank, site_of(fiber.site), (*fiber.reason)()});
+  }
+  if (!deadlock.witnesses.empty()) world.trace.failure = std::move(deadlock);
+}
+
+}  // namespace
+
+void block(const std::function<std::string()>& reason) {
+  collect_ticks();
+  scheduler.fibers[self().number].reason = &reason;
+  suspend(Fiber::State::blocked);
+}
+
+void wake(int rank) {
+  Fiber& fiber = scheduler.fibers[rank];
+  if (fiber.state != Fiber::State::blocked) return;
+  fiber.state = Fiber::State::ready;
+  scheduler.ready.push_back(rank);
+}
+
+void decide_at(double time, std::function<void()> decision) {
+  scheduler.decisions.emplace(time, std::move(decision));
+}
+
+void await_turn(double time) {
+  bool due = false;
+  decide_at(time, [&due, rank = self().number] {
+    due = true;
+    wake(rank);
+  });
+  while (!due) block([] { return "waits for its turn"; });
+}
+
+void fail(Failure::Kind kind, std::string text) {
+  note_failure(kind, std::move(text));
+  if (!world.current) std::exit(save_trace() ? 0 : 2);
+  suspend(Fiber::State::ended);
+  std::abort();
+}
+
+void report_missing_data(int sender, std::uint32_t site) {
+  std::optional<Failure>& failure = world.trace.failure;
+  if (!failure) failure = Failure{Failure::Kind::missing_data};
+  if (failure->kind != Failure::Kind::missing_data) return;
+  failure->witnesses.push_back({static_cast<std::uint32_t>(sender), site, ""});
+}
+
+void enter_call() {
+  if (world.trace.failure) suspend(Fiber::State::ended);
+  if (self().stage == Rank::Stage::before_init) misuse("MPI_Init has not been called");
+  if (self().stage == Rank::Stage::finalized) misuse("MPI_Finalize has already been called");
+}
+
+void finish_rank(int status) {
+  collect_ticks();
+  if (status != 0) fail(Failure::Kind::rejected, "exited with status " + std::to_string(status));
+  if (self().stage == Rank::Stage::before_init)
+    fail(Failure::Kind::rejected, "ended without calling MPI_Init");
+  if (self().stage == Rank::Stage::running)
+    fail(Failure::Kind::rejected, "ended without calling MPI_Finalize");
+  suspend(Fiber::State::ended);
+  std::abort();
+}
+
+LANEWISE_EXPORT int lanewise_start(const Image* image, int argc, char** argv) {
+  const char* settings = std::getenv(kSettingsVariable);
+  if (!settings || !load(settings, world.settings)) {
+    std::fprintf(stderr,
+                 "%s is a predictor, not the program itself. Run it with:\n"
+                 "  lanewise mpi predict --machine MACHINE --ranks 2,64 -- %s ARGS\n",
+                 argv[0], argv[0]);
+    return 2;
+  }
+  world.image = image;
+  const std::string& input = world.settings.input_path;
+  if (!input.empty() && !std::freopen(input.c_str(), "r", stdin)) {
+    std::perror(input.c_str());
+    return 2;
+  }
+  catch_fatal_signals();
+  create_ranks(argc, argv);
+  run_ranks();
+  if (!world.trace.failure) note_deadlock();
+  return save_trace() ? 0 : 2;
+}
+
+}  // namespace lanewise::mpi::runtime
