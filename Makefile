@@ -1,10 +1,12 @@
 # Every target sets up a fresh machine first. The build itself is CMake's.
 JOBS ?= $(shell nproc)
+# OFF leaves out `lanewise mpi`, and with it LLVM and Open MPI.
+export LANEWISE_MPI ?= ON
 
 .PHONY: build demo test lint format bench setup configure clean
 
 build: configure
-	cmake --build build -j $(JOBS) --target lanewise
+	cmake --build build -j $(JOBS) --target lanewise lanewise_mpi_tools
 
 demo: build
 	build/bin/lanewise profile -o build/demo.lw examples/particles.cu
@@ -29,7 +31,7 @@ setup:
 	scripts/setup.sh
 
 configure: setup
-	cmake --preset default
+	cmake --preset default -DLANEWISE_MPI=$(LANEWISE_MPI)
 
 clean:
 	rm -rf build

@@ -2,6 +2,7 @@
 # Installs what is missing on Debian 12: packages through apt, and NVIDIA's compiler, where the
 # machine has no CUDA 13, from NVIDIA's Python packages into build/cuda.
 # `setup.sh lint` installs the linters, and `setup.sh browser` what the tests of HTML pages need.
+# LANEWISE_MPI=OFF leaves out LLVM and Open MPI.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -70,7 +71,10 @@ fi
 
 install_packages g++ cmake ninja-build ccache pkg-config graphviz \
   libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
-  libzstd-dev liblz4-dev libxxhash-dev coinor-libclp-dev \
+  libzstd-dev liblz4-dev libxxhash-dev coinor-libclp-dev libcereal-dev \
   libgtest-dev libgmock-dev libbenchmark-dev
+if [[ ${LANEWISE_MPI:-ON} != OFF ]]; then
+  install_packages clang-19 flang-19 llvm-19-dev libopenmpi-dev openmpi-bin libboost-context-dev
+fi
 has_cuda_13 nvcc || install_cuda
 has_cuda_13 nvdisasm || install_nvdisasm

@@ -1,0 +1,95 @@
+# `lanewise` links only the host library. The parts that need LLVM 19 and Open MPI are optional, and
+# are built into lib/lanewise/mpi, where the commands look for them.
+find_package(cereal REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+add_library(lanewise_mpi_format STATIC format/serialization.cpp)
+target_include_directories(lanewise_mpi_format PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(lanewise_mpi_format PRIVATE cereal::cereal)
+
+file(GLOB sources CONFIGURE_DEPENDS host/*.cpp)
+add_library(lanewise_mpi STATIC ${sources})
+target_link_libraries(lanewise_mpi PUBLIC lanewise_mpi_format lanewise_support
+  PRIVATE lanewise_toolchain tomlplusplus::tomlplusplus)
+
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lanewise)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/machines ${PROJECT_BINARY_DIR}/share/lanewise/machines SYMBOLIC)
+
+add_custom_target(lanewise_mpi_tools)
+
+option(LANEWISE_MPI "Build the tools behind `lanewise mpi`, where LLVM 19 and Open MPI are found" ON)
+if(NOT LANEWISE_MPI)
+  return()
+endif()
+
+find_program(LANEWISE_LLVM_CONFIG llvm-config-19)
+find_package(PkgConfig)
+if(PkgConfig_FOUND)
+  pkg_check_modules(OPEN_MPI IMPORTED_TARGET GLOBAL ompi-c)
+endif()
+find_package(Boost QUIET COMPONENTS context)
+if(LANEWISE_LLVM_CONFIG)
+  execute_process(COMMAND ${LANEWISE_LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm
+    OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+if(NOT EXISTS ${llvm}/include/llvm/Pass.h OR NOT OPEN_MPI_FOUND OR NOT Boost_FOUND)
+  message(STATUS "`lanewise mpi` is left out: it needs LLVM 19, Open MPI and Boost.Context")
+  return()
+endif()
+
+set(tools ${PROJECT_BINARY_DIR}/lib/lanewise/mpi)
+
+# mpi_tool(TARGET FOLDER FILE libs...) gives a target the sources of a folder, and its place.
+function(mpi_tool target folder file)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  target_sources(${target} PRIVATE ${sources})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PRIVATE ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file}
+    RUNTIME_OUTPUT_DIRECTORY ${tools} LIBRARY_OUTPUT_DIRECTORY ${tools})
+  add_dependencies(lanewise_mpi_tools ${target})
+endfunction()
+
+# These tools spend their time in LLVM's own library and in two analyses. The rest is compiled for a
+# quick build.
+set_source_files_properties(compiler/points_to.cpp compiler/memory_dependences.cpp
+  PROPERTIES COMPILE_OPTIONS -O2)
+add_library(llvm_19 INTERFACE)
+target_include_directories(llvm_19 SYSTEM INTERFACE ${llvm}/include)
+target_link_libraries(llvm_19 INTERFACE ${llvm}/lib/libLLVM-19.so)
+target_compile_options(llvm_19 INTERFACE -O0)
+
+add_library(mpi_headers INTERFACE)
+target_include_directories(mpi_headers SYSTEM INTERFACE ${OPEN_MPI_INCLUDE_DIRS})
+target_compile_definitions(mpi_headers INTERFACE OMPI_SKIP_MPICXX)
+
+add_library(mpi_plugin MODULE)
+mpi_tool(mpi_plugin plugin lanewise_plugin llvm_19)
+
+add_executable(mpi_compiler)
+mpi_tool(mpi_compiler compiler lanewise-mpi-compiler llvm_19 lanewise_mpi_format lanewise_support)
+
+add_library(mpi_runtime SHARED)
+mpi_tool(mpi_runtime runtime lanewise_mpi mpi_headers lanewise_mpi_format Boost::context ${CMAKE_DL_LIBS})
+target_compile_options(mpi_runtime PRIVATE -U_FORTIFY_SOURCE)
+
+add_executable(mpi_calibrator)
+mpi_tool(mpi_calibrator calibrator lanewise-mpi-measure mpi_headers PkgConfig::OPEN_MPI)
+target_compile_options(mpi_calibrator PRIVATE -fno-math-errno)
+set_source_files_properties(calibrator/memory.cpp PROPERTIES COMPILE_OPTIONS "-O3;-funroll-loops")
+
+# Programs are compiled against Open MPI's headers. Its `mpi` module is in gfortran's format, so
+# flang gets one of its own.
+list(GET OPEN_MPI_INCLUDE_DIRS 0 mpi_include)
+file(MAKE_DIRECTORY ${tools})
+file(CREATE_LINK ${mpi_include} ${tools}/include SYMBOLIC)
+file(CREATE_LINK ${llvm} ${tools}/llvm SYMBOLIC)
+if(EXISTS ${llvm}/bin/flang-new)
+  add_custom_command(OUTPUT ${tools}/mpi.mod
+    COMMAND ${llvm}/bin/flang-new -fsyntax-only -I${mpi_include} -module-dir ${tools}
+      ${CMAKE_CURRENT_SOURCE_DIR}/runtime/mpi.f90
+    COMMAND ${CMAKE_COMMAND} -E touch ${tools}/mpi.mod
+    DEPENDS runtime/mpi.f90 VERBATIM)
+  add_custom_target(mpi_fortran_module DEPENDS ${tools}/mpi.mod)
+  add_dependencies(lanewise_mpi_tools mpi_fortran_module)
+endif()

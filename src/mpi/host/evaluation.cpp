@@ -1,0 +1,122 @@
+// From a trace to a run's figures, and from runs to the verdict on scaling.
+#include <cmath>
+#include <numeric>
+
+#include "mpi/host/compute_model.hpp"
+#include "mpi/host/prediction.hpp"
+#include "mpi/host/replay.hpp"
+
+namespace lanewise::mpi {
+namespace {
+
+bool is_same(const Cost& a, const Cost& b) { return a.place == b.place && a.call == b.call; }
+
+// Copies of one source line, made by inlining or cloning, are one entry.
+void add_cost(std::vector<Cost>& costs, const Cost& cost) {
+  if (cost.seconds <= 0) return;
+  const auto known =
+      std::ranges::find_if(costs, [&](const Cost& other) { return is_same(other, cost); });
+  if (known == costs.end()) return costs.push_back(cost);
+  known->seconds += cost.seconds;
+  known->waiting += cost.waiting;
+  known->kept += cost.kept;
+}
+
+void add_computation(const Program& program, const Machine& machine, const Computation& computation,
+                     Run& run) {
+  std::vector<double> by_function(program.functions.size());
+  std::vector<double> by_note(program.notes.size());
+  std::vector<double> kept(program.functions.size());
+  for (std::size_t number = 0; number < program.blocks.size(); ++number) {
+    const Block& block = program.blocks[number];
+    const double executions = computation.block_executions[number];
+    const double seconds = computation.block_seconds[number] / run.ranks;
+    if (executions == 0) continue;
+    by_function[block.function] += seconds;
+    if (block.estimated_by) by_note[*block.estimated_by] += seconds;
+    kept[block.function] += block.kept_fraction * seconds;
+    run.instructions += executions * block.core.instructions;
+    for (const std::string& call : block.core.library_calls) {
+      if (!machine.core.library_ns.contains(call)) run.unpriced_calls[call] += executions;
+    }
+  }
+  const double in_blocks = std::reduce(by_function.begin(), by_function.end());
+  run.page_faults = computation.page_fault_seconds / run.ranks;
+  run.compute = in_blocks + run.page_faults;
+  if (in_blocks > 0) run.kept_share = std::reduce(kept.begin(), kept.end()) / in_blocks;
+  for (std::size_t i = 0; i < by_function.size(); ++i)
+    add_cost(run.costs, {program.functions[i], "", by_function[i], 0, kept[i]});
+  for (std::size_t i = 0; i < by_note.size(); ++i) {
+    if (program.notes[i].kind == Note::Kind::estimated_branch && by_note[i] == 0) continue;
+    run.findings.push_back({program.notes[i], by_note[i] > 0 ? by_note[i] / run.compute : 0});
+  }
+  std::ranges::stable_sort(run.findings, std::greater(), &Finding::share);
+}
+
+void add_timeline(const Program& program, const Trace& trace, Timeline timeline, Run& run) {
+  run.seconds = std::ranges::max(timeline.finish);
+  // A rank that ends early waits in MPI_Finalize.
+  for (std::uint32_t rank = 0; rank < run.ranks; ++rank) {
+    timeline.sites[trace.ranks[rank].events.back().site].waiting +=
+        run.seconds - timeline.finish[rank];
+  }
+  for (std::size_t site = 0; site < timeline.sites.size(); ++site) {
+    const double communication = timeline.sites[site].communication / run.ranks;
+    const double waiting = timeline.sites[site].waiting / run.ranks;
+    run.communication += communication;
+    run.waiting += waiting;
+    add_cost(run.costs, {program.sites[site].place, program.sites[site].call,
+                         communication + waiting, waiting});
+  }
+}
+
+}  // namespace
+
+Run evaluate(const Program& program, const Trace& trace, const Machine& machine,
+             std::uint32_t ranks_per_node) {
+  const Placement placement{static_cast<std::uint32_t>(trace.ranks.size()), ranks_per_node};
+  Run run{
+      .ranks = placement.ranks, .nodes = placement.nodes(), .p2p_messages = trace.messages.size()};
+  for (const Message& message : trace.messages) run.p2p_bytes += message.bytes;
+  for (const Collective& collective : trace.collectives) {
+    if (collective.kind != CollectiveKind::new_communicator)
+      run.collective_calls += trace.communicators[collective.communicator].size();
+  }
+  const Computation computation = price_computation(program, trace, machine, placement);
+  add_computation(program, machine, computation, run);
+  add_timeline(program, trace,
+               replay(trace, computation.seconds, machine, placement, program.sites.size()), run);
+  std::ranges::stable_sort(run.costs, std::greater(), &Cost::seconds);
+  return run;
+}
+
+void compare_runs(Prediction& prediction, bool weak) {
+  std::vector<Run>& runs = prediction.runs;
+  if (runs.size() < 2) return;
+  const Run& first = runs.front();
+  for (std::size_t i = 1; i < runs.size(); ++i) {
+    Run& run = runs[i];
+    const double more_ranks = static_cast<double>(run.ranks) / first.ranks;
+    run.speedup = first.seconds / run.seconds * (weak ? more_ranks : 1);
+    run.efficiency = run.speedup / more_ranks;
+  }
+  // A step that does not pay is passed over if a later count makes up for it.
+  const Run* best = &first;
+  for (const Run& run : runs) {
+    const double doublings = std::log2(static_cast<double>(run.ranks) / best->ranks);
+    if (run.speedup / best->speedup >= std::pow(kPayingGain, doublings)) best = &run;
+  }
+  if (best != &runs.back()) prediction.last_paying = best->ranks;
+
+  const double ideal = weak ? 1 : static_cast<double>(first.ranks) / runs.back().ranks;
+  for (const Cost& cost : runs.back().costs) {
+    const auto before =
+        std::ranges::find_if(first.costs, [&](const Cost& other) { return is_same(other, cost); });
+    const double first_seconds = before == first.costs.end() ? 0 : before->seconds;
+    const double excess = cost.seconds - first_seconds * ideal;
+    if (excess > 0) prediction.growths.push_back({cost, first_seconds, excess});
+  }
+  std::ranges::stable_sort(prediction.growths, std::greater(), &Growth::excess_seconds);
+}
+
+}  // namespace lanewise::mpi

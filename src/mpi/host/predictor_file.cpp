@@ -1,0 +1,82 @@
+#include "mpi/host/predictor_file.hpp"
+
+#include <cstring>
+
+#include "mpi/host/tools.hpp"
+#include "support/error.hpp"
+#include "support/file.hpp"
+#include "support/process.hpp"
+
+namespace lanewise::mpi {
+namespace {
+
+namespace fs = std::filesystem;
+
+// It changes whenever the bundle's layout or the runtime's interface does.
+constexpr std::string_view kTrailerMark = "lanewise predictor 1";
+
+}  // namespace
+
+std::string build_predictor(const Bundle& bundle, bool show_warnings) {
+  const TemporaryDirectory work;
+  const std::string job = work.path() / "bundle";
+  const std::string bitcode = work.path() / "predictor.bc";
+  const std::string object = work.path() / "predictor.o";
+  const std::string executable = work.path() / "predictor";
+  write_file_atomically(job, to_bytes(bundle));
+  run_compiler({"compile", job, bitcode}, show_warnings);
+
+  std::vector<std::string> compile{
+      tool("llvm/bin/clang"), "-c", "-O1", "-fPIE", "-w", bitcode, "-o", object};
+  if (!bundle.variant.prune) compile.insert(compile.end(), {"-Xclang", "-disable-llvm-passes"});
+  const ProcessResult compiled = capture_process({compile});
+  if (compiled.status != 0) throw InternalError("clang refused the predictor: " + compiled.errors);
+
+  const fs::path runtime = tool("liblanewise_mpi.so");
+  std::vector<std::string> link{tool(bundle.link_command.front()),
+                                object,
+                                runtime,
+                                "-Wl,-rpath," + runtime.parent_path().string(),
+                                "-o",
+                                executable};
+  link.insert(link.end(), bundle.link_command.begin() + 1, bundle.link_command.end());
+  std::error_code error;
+  const ProcessResult linked = capture_process(
+      {link, {}, fs::exists(bundle.link_directory, error) ? bundle.link_directory : ""});
+  if (linked.status != 0) {
+    throw InputError({}, "the predictor does not link:\n" + linked.errors,
+                     "compile all of the program's files with `lanewise mpi`, and keep its "
+                     "libraries where they were");
+  }
+
+  const std::string completed = read_file(job);
+  const std::uint64_t length = completed.size();
+  return read_file(executable)
+      .append(completed)
+      .append(reinterpret_cast<const char*>(&length), sizeof length)
+      .append(kTrailerMark);
+}
+
+void write_executable(const fs::path& path, const std::string& bytes) {
+  write_file_atomically(path, bytes);
+  if (fs::is_regular_file(path))
+    fs::permissions(path, fs::perms::owner_exec | fs::perms::group_exec | fs::perms::others_exec,
+                    fs::perm_options::add);
+}
+
+Bundle bundle_of(const std::string& bytes, const std::string& name) {
+  std::uint64_t length = 0;
+  const std::size_t trailer = sizeof length + kTrailerMark.size();
+  if (bytes.size() > trailer && bytes.ends_with(kTrailerMark)) {
+    const std::size_t end = bytes.size() - trailer;
+    std::memcpy(&length, bytes.data() + end, sizeof length);
+    std::optional<Bundle> bundle =
+        length <= end ? bundle_from_bytes(bytes.substr(end - length, length)) : std::nullopt;
+    if (bundle) return std::move(*bundle);
+  }
+  throw InputError({name}, "this is not a predictor of this version of Lanewise",
+                   "compile and link an MPI program with `lanewise mpi cc`, `c++` or `fort`, and "
+                   "do not strip it");
+}
+
+}  // namespace lanewise::mpi
