@@ -1,5 +1,6 @@
 lanewise_library(report PUBLIC
   lanewise_findings
+  lanewise_mpi
   lanewise_support
   lanewise_model
   lanewise_sweep
