@@ -50,10 +50,10 @@ function(mpi_tool target folder file)
   add_dependencies(lanewise_mpi_tools ${target})
 endfunction()
 
-# These tools spend their time in LLVM's own library and in two analyses. The rest is compiled for a
-# quick build.
+# These tools spend their time in LLVM's own library and in three analyses. The rest is compiled
+# for a quick build.
 set_source_files_properties(compiler/points_to.cpp compiler/memory_dependences.cpp
-  PROPERTIES COMPILE_OPTIONS -O2)
+  compiler/slice.cpp PROPERTIES COMPILE_OPTIONS -O2)
 add_library(llvm_19 INTERFACE)
 target_include_directories(llvm_19 SYSTEM INTERFACE ${llvm}/include)
 target_link_libraries(llvm_19 INTERFACE ${llvm}/lib/libLLVM-19.so)

@@ -118,13 +118,15 @@ std::vector<std::string> assumptions(const mpi::Run& run) {
   for (const auto& [note, share] : run.findings) {
     places[note.kind].push_back(where(note.place));
     estimated += share;
-    if (note.kind != Note::Kind::kept_loop) continue;
+    if (note.kind != Note::Kind::kept_loop || lines.size() == kMostRows) continue;
     lines.push_back(
         fmt::format("{}: this loop ends on computed data, so that computation was kept. To prune "
                     "it, give the count: --trips {}:{}=N",
                     where(note.place), std::filesystem::path(note.place.file).filename().string(),
                     note.place.line));
   }
+  if (const std::size_t more = places[Note::Kind::kept_loop].size() - lines.size(); more > 0)
+    lines.push_back(fmt::format("--json lists {} of this kind.", counted(more, "more loop")));
   const auto add = [&](Note::Kind kind, const std::string& text) {
     if (places.contains(kind)) lines.push_back(fmt::format("{}: {}.", text, some_of(places[kind])));
   };

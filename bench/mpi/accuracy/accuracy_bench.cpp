@@ -22,6 +22,11 @@ struct Figures {
   double cpu_seconds = 0;
 };
 
+Words words_of(std::string_view line) {
+  const std::vector<std::string_view> words = split(line, ' ');
+  return {words.begin(), words.end()};
+}
+
 ProcessResult run(Words command, const Words& arguments) {
   command.insert(command.end(), arguments.begin(), arguments.end());
   ProcessResult result = capture_process({command});
@@ -43,8 +48,7 @@ Figures observe(const std::string& program, const std::string& ranks, const Word
       "mpirun.openmpi --allow-run-as-root --oversubscribe --mca mpi_yield_when_idle {:d} --mca pml "
       "ob1 --mca btl self,vader --mca oob_tcp_if_include lo -np {} -x",
       crowded, ranks);
-  const std::vector<std::string_view> words = split(line, ' ');
-  Words command(words.begin(), words.end());
+  Words command = words_of(line);
   command.insert(command.end(), {"LD_PRELOAD=" LANEWISE_OBSERVER, program});
   const std::string errors = run(command, arguments).errors;
   const std::size_t counts = errors.rfind("p2p_messages=");
@@ -56,13 +60,13 @@ Figures observe(const std::string& program, const std::string& ranks, const Word
           figure("cpu_s=")};
 }
 
-Figures predict(const std::string& predictor, const std::string& machine, const std::string& ranks,
+Figures predict(const std::string& predictor, const std::string& options, const std::string& ranks,
                 const Words& arguments) {
   const double before = cpu_seconds_of_children();
-  const Json document = Json::parse(run({LANEWISE_PROGRAM, "mpi", "predict", "--machine", machine,
-                                         "--ranks", ranks, "--json", "-", "--", predictor},
-                                        arguments)
-                                        .output);
+  Words command = words_of(fmt::format("mpi predict {} --ranks {} --json - --", options, ranks));
+  command.insert(command.begin(), LANEWISE_PROGRAM);
+  command.push_back(predictor);
+  const Json document = Json::parse(run(command, arguments).output);
   const Json& result = document.at("runs").at(0);
   return {fmt::format("p2p_messages={} p2p_bytes={} collective_calls={}",
                       result.at("p2p_messages").count(), result.at("p2p_bytes").count(),
@@ -73,7 +77,8 @@ Figures predict(const std::string& predictor, const std::string& machine, const 
 int compare(const Words& words) {
   constexpr std::size_t kOwnWords = 5;
   if (words.size() < kOwnWords || std::stoi(words[2]) < 1)
-    throw InputError({}, "usage: mpi_accuracy_bench MACHINE RANKS RUNS PROGRAM PREDICTOR [ARGS]");
+    throw InputError(
+        {}, "usage: mpi_accuracy_bench 'PREDICT OPTIONS' RANKS RUNS PROGRAM PREDICTOR [ARGS]");
   const Words arguments(words.begin() + kOwnWords, words.end());
   const Figures predicted = predict(words[4], words[0], words[1], arguments);
   std::vector<Figures> runs(std::stoi(words[2]));

@@ -40,11 +40,24 @@ const Instruction* branch_at(const Dependences& graph, Node node) {
              : nullptr;
 }
 
-BitVector driven_by(const Dependences& graph, const std::vector<Node>& sources) {
+BitVector driven_by(const Dependences& graph, const Edges& users,
+                    const std::vector<Node>& sources) {
   BitVector driven(graph.edges.size());
-  spread(reversed(graph.edges), sources, driven,
-         [&](Node node) { return branch_at(graph, node) != nullptr; });
+  spread(users, sources, driven, [&](Node node) { return branch_at(graph, node) != nullptr; });
   return driven;
+}
+
+BitVector driven_by_data(const Dependences& graph, const Edges& users) {
+  // A global sum over any arrays counts too: that is how ranks agree that labels have settled.
+  BitVector from_arrays(graph.edges.size());
+  spread(users, graph.array_writes, from_arrays);
+  std::vector<Node> sources = graph.real_array_writes;
+  for (const MpiSite& site : graph.sites) {
+    if (mpi_name(named_callee(*site.call)->getName()) == "MPI_Allreduce" && site.received &&
+        from_arrays.test(*site.received) && !is_contained(graph.array_writes, *site.received))
+      sources.push_back(*site.received);
+  }
+  return driven_by(graph, users, sources);
 }
 
 Note note_on_kept(const Instruction& branch, const Control& control) {
@@ -70,8 +83,8 @@ bool is_single_scan(const Loop& loop, const Control& control) {
 }
 
 // The tests on data that may end such a scan before its bound does.
-DenseSet<Node> find_early_exits(const Dependences& graph, const Control& control) {
-  const BitVector by_data = find_data_driven(graph);
+DenseSet<Node> find_early_exits(const Dependences& graph, const Control& control,
+                                const BitVector& by_data) {
   DenseSet<Node> exits;
   for (const Node root : graph.roots) {
     const auto* branch = dyn_cast_or_null<BranchInst>(branch_at(graph, root));
@@ -89,9 +102,8 @@ DenseSet<Node> find_early_exits(const Dependences& graph, const Control& control
 
 // Names the first causes for which computation is kept, not the branches inside that computation.
 std::vector<Note> explain(const Dependences& graph, const Control& control,
-                          const std::vector<Node>& roots) {
-  const BitVector by_data = find_data_driven(graph);
-  const BitVector by_clock = driven_by(graph, graph.clock_reads);
+                          const std::vector<Node>& roots, const BitVector& by_data,
+                          const BitVector& by_clock) {
   BitVector causes(graph.edges.size());
   spread(graph.edges, roots, causes, [&](Node node) { return by_data.test(node); });
 
@@ -118,16 +130,7 @@ std::vector<Note> explain(const Dependences& graph, const Control& control,
 }  // namespace
 
 BitVector find_data_driven(const Dependences& graph) {
-  // A global sum over any arrays counts too: that is how ranks agree that labels have settled.
-  BitVector from_arrays(graph.edges.size());
-  spread(reversed(graph.edges), graph.array_writes, from_arrays);
-  std::vector<Node> sources = graph.real_array_writes;
-  for (const MpiSite& site : graph.sites) {
-    if (mpi_name(named_callee(*site.call)->getName()) == "MPI_Allreduce" && site.received &&
-        from_arrays.test(*site.received) && !is_contained(graph.array_writes, *site.received))
-      sources.push_back(*site.received);
-  }
-  return driven_by(graph, sources);
+  return driven_by_data(graph, reversed(graph.edges));
 }
 
 Place place_of(const Loop& loop) {
@@ -138,16 +141,19 @@ Place place_of(const Loop& loop) {
 
 Slice find_slice(const Dependences& graph, const Control& control,
                  const std::vector<std::uint32_t>& delivered_sites) {
+  const Edges users = reversed(graph.edges);
+  const BitVector by_data = driven_by_data(graph, users);
+  const BitVector by_clock = driven_by(graph, users, graph.clock_reads);
   std::vector<Node> roots = graph.roots;
-  const DenseSet<Node> early_exits = find_early_exits(graph, control);
+  const DenseSet<Node> early_exits = find_early_exits(graph, control, by_data);
   std::erase_if(roots, [&](Node root) { return early_exits.contains(root); });
   for (const std::uint32_t site : delivered_sites)
     roots.push_back(graph.sites.at(site).sent.value());
-  Slice slice{BitVector(graph.edges.size()), explain(graph, control, roots)};
+  Slice slice{BitVector(graph.edges.size()), explain(graph, control, roots, by_data, by_clock)};
   spread(graph.edges, roots, slice.needed);
 
   BitVector costly = slice.needed;  // which stops the spread at what is there anyway
-  spread(reversed(graph.edges), graph.array_writes, costly);
+  spread(users, graph.array_writes, costly);
   std::vector<Node> granted;
   copy_if(graph.wishes, std::back_inserter(granted), [&](Node wish) { return !costly.test(wish); });
   spread(graph.edges, granted, slice.needed);
