@@ -112,7 +112,7 @@ std::string generated_kernel(unsigned instructions, unsigned arm) {
   constexpr std::array kOperations{"add.u32", "xor.b32", "mul.lo.u32", "max.s32"};
   std::string body;
   for (unsigned branch = 0; branch < instructions / (2 * arm + 4); ++branch) {
-    body += fmt::format("and.b32 %r0, %t, {}; setp.eq.u32 %p, %r0, 0; @%p bra A{};\n",
+    body += fmt::format("and.b32 %r0, %t, {}; setp.eq.u32 %p, %r0, 0; @%p bra ELSE{};\n",
                         1 + branch % 31, branch);
     for (const unsigned side : {0, 1}) {
       std::mt19937 random(branch);
@@ -125,7 +125,8 @@ std::string generated_kernel(unsigned instructions, unsigned arm) {
                 : at % 2 == 0 ? fmt::format("{0} %r{1}, %r{1}, %x;\n", kOperations[operation], reg)
                               : fmt::format("mad.lo.u32 %x, %x, %t, %r{};\n", reg);
       }
-      body += fmt::format(fmt::runtime(side == 0 ? "bra B{0};\nA{0}:\n" : "B{0}:\n"), branch);
+      body +=
+          fmt::format(fmt::runtime(side == 0 ? "bra END{0};\nELSE{0}:\n" : "END{0}:\n"), branch);
     }
   }
   return fmt::format(R"(.version 8.0
