@@ -19,6 +19,7 @@
 #include <thread>
 #include <utility>
 
+#include "engine/arithmetic/rounding.hpp"
 #include "engine/launch.hpp"
 #include "ptx/parser.hpp"
 #include "scalar.hpp"
@@ -36,6 +37,7 @@ struct Workload {
   std::span<float> output;
   std::vector<std::uint64_t> arguments;
   std::function<void()> scalar;
+  bool uses_tensor_cores = false;  // those have a table and a mean of their own
 };
 
 template <typename... Parameters>
@@ -72,6 +74,17 @@ class Bench {
     const std::span<int> starts = buffer<int>(
         kRows + 1, [&] { return std::exchange(entries, entries + 8 + random_() % 17); });
     const std::span<int> columns = buffer<int>(entries, [&] { return random_() % kRows; });
+    // The scalar code gets the same numbers as floats, and so has no halves to convert.
+    const auto tensor = [&](std::string kernel, Dim3 grid, Dim3 block) {
+      const std::span<float> a = reals(kMatrix * kMatrix);
+      const std::span<float> b = reals(kMatrix * kMatrix);
+      Workload work = workload(std::move(kernel), grid, block, out.first(a.size()),
+                               scalar::matrix_product, kMatrix, a.data(), b.data(), out.data());
+      work.arguments[1] = round_to_halves(a);
+      work.arguments[2] = round_to_halves(b);
+      work.uses_tensor_cores = true;
+      return work;
+    };
     return {
         workload("saxpy", {kElements / 256}, {256}, out, scalar::saxpy, kElements, 2.5F, x, y,
                  out.data()),
@@ -88,6 +101,8 @@ class Bench {
         workload("reduction", {kElements / scalar::kReductionBlock}, {scalar::kReductionBlock},
                  out.first(kElements / scalar::kReductionBlock), scalar::reduction, kElements, x,
                  out.data()),
+        tensor("tensor_product", {kMatrix / 32, kMatrix / 32}, {64, 2}),
+        tensor("mma_product", {kMatrix / 32, kMatrix / 32}, {128}),
     };
   }
 
@@ -130,6 +145,17 @@ class Bench {
   std::span<float> reals(std::size_t count) {
     return buffer<float>(count,
                          [&] { return static_cast<float>(random_()) / std::minstd_rand::max(); });
+  }
+
+  // Returns the address of the halves.
+  std::uint64_t round_to_halves(std::span<float> values) {
+    auto next = values.begin();
+    const std::span<std::uint16_t> halves = buffer<std::uint16_t>(values.size(), [&] {
+      const std::uint64_t bits = engine::narrow({engine::Format::f16}, *next);
+      *next++ = static_cast<float>(widen(engine::Format::f16, bits));
+      return bits;
+    });
+    return reinterpret_cast<std::uint64_t>(halves.data());
   }
 
   engine::DeviceMemory memory_;
@@ -227,7 +253,16 @@ int main(int argc, char** argv) try {
                   [&](const bench::Workload& work) { return argc > 2 && work.kernel != argv[2]; });
   }
   if (sets[0].empty()) throw std::runtime_error("no such kernel");
-  bench::measure_speed(bench, sets[0], sets[1], argc > 1 ? std::max(std::stoi(argv[1]), 1) : 11);
+  for (const bool tensor : {false, true}) {
+    std::array group = sets;
+    for (std::vector<bench::Workload>& set : group) {
+      std::erase_if(set,
+                    [&](const bench::Workload& work) { return work.uses_tensor_cores != tensor; });
+    }
+    if (group[0].empty()) continue;
+    bench::measure_speed(bench, group[0], group[1],
+                         argc > 1 ? std::max(std::stoi(argv[1]), 1) : 11);
+  }
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "engine_bench: {}\n", error.what());

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ptx/matrix_shape.hpp"
+
 namespace lanewise::analysis {
 namespace {
 
@@ -12,6 +14,7 @@ using ptx::Space;
 constexpr unsigned kSectorBytes = 32;
 constexpr unsigned kBanks = 32;
 constexpr unsigned kBankBytes = 4;
+constexpr unsigned kMatrixRowBytes = 16;
 // A warp that spans rows at least this long is judged by one row: 8 floats fill a sector.
 constexpr unsigned kLongRow = 8;
 // Stands in for a stride that is only known at run time, and is taken to be large.
@@ -59,6 +62,42 @@ unsigned bank_ways(const Value& address, std::span<const ThreadId> lanes, unsign
   return ways;
 }
 
+std::vector<Access> fragment_access(const ptx::Instruction& code) {
+  using ptx::Modifier;
+  const auto shape = ptx::matrix_shape(code);
+  if (!shape || code.has(Modifier::mma)) return {};
+  unsigned rows = code.has(Modifier::b) ? shape->k : shape->m;
+  unsigned columns = code.has(Modifier::a) ? shape->k : shape->n;
+  if (code.has(Modifier::col)) std::swap(rows, columns);
+  const bool is_store = code.has(Modifier::store);
+  const unsigned bits = ptx::bits_of(code.type());
+  if (columns * bits < 8) return {};
+  return {{&code.operands[is_store ? 0 : 1], is_store ? AccessKind::store : AccessKind::load,
+           code.space, columns * bits / 8, rows, bits,
+           code.operands.size() > 2 ? &code.operands[2] : nullptr}};
+}
+
+// The rows stand in for lanes. Shared memory serves one row of an 8 x 8 tile from each.
+void classify_rows(const Access& access, const Value& row_stride, AccessShape& shape) {
+  shape.is_of_rows = true;
+  shape.pattern = access.bytes >= kSectorBytes ? Pattern::coalesced : Pattern::strided;
+  if (access.row_stride != nullptr && !row_stride.is_constant()) return;
+  Value address = Value::uniform(64);
+  address.stride[0] =
+      access.row_stride != nullptr ? row_stride.base * access.element_bits / 8 : access.bytes;
+  shape.stride_bytes = address.stride[0];
+  if (address.stride[0] == access.bytes) shape.pattern = Pattern::coalesced;
+  std::vector<ThreadId> rows(access.rows);
+  for (unsigned row = 0; row < access.rows; ++row) rows[row][0] = row;
+  if (shape.space == Space::shared) {
+    const unsigned piece = std::max(kMatrixRowBytes, access.element_bits);
+    shape.bank_ways = bank_ways(address, rows, std::min(piece, access.bytes));
+  } else {
+    shape.sectors = units_touched(address, rows, access.bytes, kSectorBytes).size();
+    shape.ideal_sectors = access.rows * access.bytes / kSectorBytes;
+  }
+}
+
 }  // namespace
 
 std::vector<Access> accesses_of(const ptx::Instruction& instruction) {
@@ -78,12 +117,22 @@ std::vector<Access> accesses_of(const ptx::Instruction& instruction) {
       if (!instruction.has(ptx::Modifier::ca) && !instruction.has(ptx::Modifier::cg)) return {};
       return {{&operands[1], AccessKind::load, Space::global, unsigned(operands[2].value)},
               {&operands[0], AccessKind::store, Space::shared, unsigned(operands[2].value)}};
+    case Opcode::ldmatrix:
+      return {{&operands[1], AccessKind::load, Space::shared, kMatrixRowBytes}};
+    case Opcode::stmatrix:
+      return {{&operands[0], AccessKind::store, Space::shared, kMatrixRowBytes}};
+    case Opcode::wmma: return fragment_access(instruction);
     default: return {};
   }
 }
 
-AccessShape classify(const Access& access, const Value& address, const ThreadGroups& threads) {
+AccessShape classify(const Access& access, const Value& address, const ThreadGroups& threads,
+                     const Value& row_stride) {
   AccessShape shape{.space = space_of(access, address)};
+  if (access.rows != 0) {
+    classify_rows(access, row_stride, shape);
+    return shape;
+  }
   if (address.is_divergent()) return shape;
   const std::span<const ThreadId> warp = threads.group(0);
   unsigned along = 0;  // the dimension in which the second lane differs from the first

@@ -18,10 +18,14 @@ struct Access {
   const ptx::Operand* address = nullptr;
   AccessKind kind = AccessKind::load;
   ptx::Space space = ptx::Space::generic;
-  unsigned bytes = 0;  // for each lane
+  unsigned bytes = 0;  // for each lane, or for each row of a matrix
+  // wmma takes this many rows from one address, `row_stride` elements apart or else side by side.
+  unsigned rows = 0;
+  unsigned element_bits = 0;
+  const ptx::Operand* row_stride = nullptr;
 };
 
-// Those of ld, ldu, st, atom, red and cp.async, but for parameters.
+// Those of ld, ldu, st, atom, red, cp.async and the matrix instructions, but for parameters.
 std::vector<Access> accesses_of(const ptx::Instruction& instruction);
 
 enum class Pattern : std::uint8_t { broadcast, coalesced, strided, irregular };
@@ -31,14 +35,16 @@ struct AccessShape {
   Pattern pattern = Pattern::irregular;
   // From one lane to the next; none if it is irregular, or only known at run time.
   std::optional<std::int64_t> stride_bytes;
+  bool is_of_rows = false;  // of a matrix, which then stand for the lanes
   // For a warp with all its lanes and a well-aligned base; 0 where it is not known.
   unsigned sectors = 0;
   unsigned ideal_sectors = 0;
   unsigned bank_ways = 0;  // in shared memory: the most words that lanes want from one bank
 };
 
-// `threads` must have groups.
-AccessShape classify(const Access& access, const Value& address, const ThreadGroups& threads);
+// `threads` must have groups. A matrix's stride is from one row to the next.
+AccessShape classify(const Access& access, const Value& address, const ThreadGroups& threads,
+                     const Value& row_stride = {});
 
 std::string_view name_of(AccessKind kind);
 std::string_view name_of(Pattern pattern);

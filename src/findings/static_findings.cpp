@@ -34,6 +34,11 @@ struct Group {
 
 std::string describe_stride(const AccessVerdict& access) {
   const analysis::AccessShape& shape = access.shape;
+  if (shape.is_of_rows) {
+    return fmt::format(
+        "the matrix's rows have {} bytes, and are {} apart", access.bytes,
+        shape.stride_bytes ? with_commas(*shape.stride_bytes) : "a run-time distance");
+  }
   if (!shape.stride_bytes) return "lanes are a run-time distance apart";
   if (*shape.stride_bytes == 0 || std::abs(*shape.stride_bytes) == access.bytes) {
     return "the warp spans several rows";

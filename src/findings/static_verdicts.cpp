@@ -136,7 +136,9 @@ class Judge {
       verdict.address = by->operand(site, *access.address);
       verdict.away_from_bounds = !verdict.address.is_divergent();
     }
-    verdict.shape = analysis::classify(access, verdict.address, by->threads());
+    verdict.shape = analysis::classify(
+        access, verdict.address, by->threads(),
+        access.row_stride != nullptr ? by->operand(site, *access.row_stride) : analysis::Value{});
     if (verdict.shape.pattern >= analysis::Pattern::strided || verdict.shape.bank_ways > 1) {
       verdict.notes = notes(by->explain_operand(site, *access.address), site);
     }

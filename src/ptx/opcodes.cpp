@@ -92,6 +92,11 @@ Effects effects_of(const Instruction& instruction) {
     case Opcode::madc: effects.reads_carry = true; break;
     case Opcode::ld:
     case Opcode::st: effects.ordered = is_synchronizing_access(instruction); break;
+    case Opcode::wmma:
+      effects = {.reads_memory = instruction.has(Modifier::load),
+                 .writes_memory = instruction.has(Modifier::store),
+                 .convergent = true};
+      break;
     case Opcode::mov:
     case Opcode::cvt:
       effects.ordered = std::ranges::any_of(instruction.operands, reads_changing_register);

@@ -37,8 +37,9 @@ DivergenceOptions options_from(const std::string& text) {
 }
 
 std::string describe_access(const Divergence& divergence, const Site& site, const Access& access) {
-  const AccessShape shape =
-      classify(access, divergence.operand(site, *access.address), divergence.threads());
+  const AccessShape shape = classify(
+      access, divergence.operand(site, *access.address), divergence.threads(),
+      access.row_stride != nullptr ? divergence.operand(site, *access.row_stride) : Value{});
   std::string text = fmt::format("{} {}", ptx::name_of(shape.space), name_of(shape.pattern));
   if (shape.stride_bytes) text += fmt::format(" {}", *shape.stride_bytes);
   if (shape.sectors != 0)

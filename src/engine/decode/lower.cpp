@@ -32,7 +32,12 @@ bool ends_segment(Opcode opcode) {
     case Opcode::vote:
     case Opcode::match:
     case Opcode::redux:
-    case Opcode::elect: return true;
+    case Opcode::elect:
+    case Opcode::mma:
+    case Opcode::wmma:
+    case Opcode::ldmatrix:
+    case Opcode::stmatrix:
+    case Opcode::movmatrix: return true;
     default: return false;
   }
 }
@@ -143,6 +148,13 @@ bool Lowering::lower_by_opcode() {
     case Opcode::atom:
     case Opcode::red: return lower_atomic();
     case Opcode::cp: return lower_async_copy();
+    case Opcode::mbarrier: return lower_mbarrier();
+    case Opcode::tex:
+    case Opcode::tld4:
+    case Opcode::suld:
+    case Opcode::sust: return lower_texture();
+    case Opcode::txq:
+    case Opcode::suq: return lower_texture_query();
     case Opcode::cvta: return lower_address_conversion();
     case Opcode::isspacep: return lower_space_test();
     case Opcode::membar:
@@ -290,6 +302,16 @@ Value Lowering::service(Handler handler, std::vector<Value> sources, Width resul
   if (result != Width::none) results.push_back(out_.new_value(result));
   emit(Micro::Kind::service, results, std::move(sources)).handler = handler;
   return results.empty() ? Value{} : results[0];
+}
+
+// A service whose results go to the instruction's destinations.
+Site& Lowering::serve_into(std::span<const ptx::Operand> destinations, ptx::Type type,
+                           Handler handler, std::vector<Value> sources) {
+  std::vector<Value> results(destinations.size());
+  for (Value& result : results) result = out_.new_value(width_of(type));
+  emit(Micro::Kind::service, results, std::move(sources)).handler = handler;
+  for (std::size_t i = 0; i < results.size(); ++i) assign(destinations[i], results[i], type);
+  return last_site();
 }
 
 void Lowering::refuse_instruction() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,8 @@
 #include "engine/decode/uniforms.hpp"
 
 namespace lanewise::engine {
+
+struct Fragment;
 
 // What the functions of one kernel share while they are decoded.
 struct Decoding {
@@ -63,6 +66,8 @@ class Lowering final : private Builder {
   Value high_half_of(const ptx::Operand& wide_register) const;
   Micro& emit(Micro::Kind kind, std::vector<Value> results, std::vector<Value> sources);
   Value service(Handler handler, std::vector<Value> sources, Width result = Width::none);
+  Site& serve_into(std::span<const ptx::Operand> destinations, ptx::Type type, Handler handler,
+                   std::vector<Value> sources);
   Site& last_site() { return decoding_.code.sites.back(); }
   template <typename Emit>
   void under_guard(Emit emit_operations);
@@ -80,6 +85,7 @@ class Lowering final : private Builder {
   Address frame_address(std::uint32_t offset);
   void emit_access(Micro::Kind kind, const Address& address, unsigned element_bytes,
                    std::vector<Value> results, const std::vector<Value>& data);
+  void count_access(Site& site, AccessSpace space);
   std::vector<Value> load(const Address& address, unsigned element_bytes, unsigned elements);
   std::optional<std::vector<Value>> load_uniforms(const Address& address, unsigned element_bytes,
                                                   unsigned elements);
@@ -118,6 +124,24 @@ class Lowering final : private Builder {
   // lower_warp.cpp
   bool lower_barrier();
   bool lower_collective();
+
+  // lower_matrix.cpp
+  std::span<const ptx::Operand> fragment_operand(std::size_t index, const Fragment& fragment,
+                                                 ptx::Type type) const;
+  void read_fragment(std::size_t index, const Fragment& fragment, ptx::Type type,
+                     std::vector<Value>& values);
+  bool lower_matrix();
+  bool lower_product();
+  bool lower_fragment_access(Value start, AccessSpace space, bool is_store);
+  bool lower_tile_access(Value start, AccessSpace space, bool is_store);
+
+  // lower_mbarrier.cpp
+  bool lower_mbarrier();
+
+  // lower_texture.cpp
+  Value texture_object(const ptx::Operand& handle);
+  bool lower_texture();
+  bool lower_texture_query();
 
   const ptx::Operand& operand(std::size_t index) const { return instruction_->operands[index]; }
   bool has(ptx::Modifier modifier) const { return instruction_->has(modifier); }

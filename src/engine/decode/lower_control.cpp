@@ -128,6 +128,11 @@ bool Lowering::lower_transfer() {
     case Opcode::call: return lower_call();
     case Opcode::bar:
     case Opcode::barrier: return has(ptx::Modifier::warp) ? lower_collective() : lower_barrier();
+    case Opcode::mma:
+    case Opcode::wmma:
+    case Opcode::ldmatrix:
+    case Opcode::stmatrix:
+    case Opcode::movmatrix: return lower_matrix();
     default: return lower_collective();
   }
 }

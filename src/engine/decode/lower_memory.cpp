@@ -127,9 +127,13 @@ void Lowering::emit_access(Micro::Kind kind, const Address& address, unsigned el
   access.elements = elements;
   access.offset = address.offset;
   access.signed_index = access.wraps();  // either is right, and a negative index is the likelier
-  if (!address.counted) return;
+  if (address.counted) count_access(last_site(), address.space);
+}
+
+void Lowering::count_access(Site& site, AccessSpace space) {
   CountLayout& layout = decoding_.code.layout;
-  access.tally = layout.size;
+  site.access.space = space;
+  site.access.tally = layout.size;
   layout.accesses.push_back({place_.function, place_.block, place_.instruction, layout.size});
   layout.size += CountLayout::kAccessTallies;
 }
@@ -257,9 +261,8 @@ bool Lowering::lower_atomic() {
 
 // The copy is done at once, which leaves nothing to wait for.
 bool Lowering::lower_async_copy() {
-  if (!has(Modifier::async) || has(Modifier::bulk) || has(Modifier::mbarrier) ||
-      has(Modifier::reduce))
-    return false;
+  if (!has(Modifier::async) || has(Modifier::bulk) || has(Modifier::reduce)) return false;
+  if (has(Modifier::mbarrier)) return lower_mbarrier();
   if (has(Modifier::commit_group) || has(Modifier::wait_group) || has(Modifier::wait_all))
     return true;
   const std::int64_t bytes = operand(2).value;

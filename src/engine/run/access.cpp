@@ -110,16 +110,18 @@ class Request {
       global_ |= lane_bit(lane);
     }
     // Compilers pack a call's arguments as they please.
-    if ((address & (bytes_ - 1)) != 0 && space_ != AccessSpace::frame) {
+    if ((address & (alignment_ - 1)) != 0 && space_ != AccessSpace::frame) {
       raise(context_, {FaultKind::misaligned_address, place_, lane,
                        fmt::format("misaligned {} at address {:#x}", what(), address),
-                       fmt::format("an access of {0} bytes needs an address that is a multiple of "
-                                   "{0}; check pointer casts and offsets",
-                                   bytes_)});
+                       fmt::format("an access of {} bytes needs an address that is a multiple of "
+                                   "{}; check pointer casts and offsets",
+                                   bytes_, alignment_)});
     }
     addresses_[lane] = address;
     sizes_[lane] = bytes;
   }
+
+  void align_to(unsigned bytes) { alignment_ = bytes; }
 
   LaneMask lanes() const { return global_ | shared_ | local_; }
   bool is_global(unsigned lane) const { return (global_ & lane_bit(lane)) != 0; }
@@ -274,6 +276,7 @@ class Request {
   const Place& place_;
   AccessSpace space_;
   unsigned bytes_;
+  unsigned alignment_ = bytes_;
   Verb verb_;
   Region region_;
   LaneMask global_ = 0;
@@ -436,6 +439,39 @@ std::optional<Region> find_region(Context& context, std::uint64_t address, Acces
   const bool is_allowed =
       region->kind == MemoryKind::constant ? !is_write : space != AccessSpace::constant;
   return is_allowed ? region : std::nullopt;
+}
+
+Rows locate_rows(Context& context, const Site& site, std::span<const std::uint64_t> addresses,
+                 unsigned row_bytes, bool is_store) {
+  constexpr unsigned kRowAlignment = 16;
+  Request request(context, site.place, site.access.space, row_bytes,
+                  is_store ? Verb::store : Verb::load);
+  request.align_to(std::min(row_bytes, kRowAlignment));
+  Rows rows;
+  for (unsigned row = 0; row < addresses.size(); ++row) {
+    request.add(row, addresses[row], row_bytes);
+    if (request.is_local(row)) {
+      raise(context, {FaultKind::illegal_address, site.place, row, "a matrix lies in local memory",
+                      "a warp loads and stores matrices in global or shared memory only"});
+    }
+    const bool is_valid = (request.lanes() & lane_bit(row)) != 0;
+    rows.starts[row] = is_valid ? request.host_address(row) : nullptr;
+    (request.is_global(row) ? rows.in_global : rows.in_shared) |= is_valid;
+  }
+  return rows;
+}
+
+void count_global(Context& context, const Site& site, std::span<const std::uint64_t> sectors,
+                  std::size_t ideal, bool is_store) {
+  context.count(site.access, kGlobalTraffic, {1, sectors.size(), std::min(ideal, sectors.size())});
+  if (context.tracer == nullptr || !context.tracer->wants_accesses) return;
+  for (std::size_t first = 0; first < sectors.size(); first += kWarpSize) {
+    context.tracer->on_access(
+        {site.place.function, site.place.block, site.place.instruction,
+         is_store ? TracedAccess::Kind::store : TracedAccess::Kind::load, context.warp->index,
+         kSectorBytes,
+         sectors.subspan(first, std::min<std::size_t>(kWarpSize, sectors.size() - first))});
+  }
 }
 
 std::uint64_t read_generic(Context& context, const Place& place, unsigned lane,

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "engine/run/context.hpp"
 
@@ -17,6 +18,22 @@ void atomic_by_lane(LANEWISE_HANDLER_PARAMETERS);
 // the kernel runs, so it must not be remembered.
 std::optional<Region> find_region(Context& context, std::uint64_t address, AccessSpace space,
                                   bool is_write);
+
+// Where the rows of a matrix lie on the host. A load that is allowed to stray has null for its row.
+struct Rows {
+  PerLane<std::byte*> starts;
+  bool in_shared = false;
+  bool in_global = false;
+};
+
+// Checks up to 32 rows, without counting them. Each starts at a multiple of 16 bytes, or of its
+// size.
+Rows locate_rows(Context& context, const Site& site, std::span<const std::uint64_t> addresses,
+                 unsigned row_bytes, bool is_store);
+
+// Counts and traces one request to global memory, given the addresses of its distinct sectors.
+void count_global(Context& context, const Site& site, std::span<const std::uint64_t> sectors,
+                  std::size_t ideal, bool is_store);
 
 // Reads 1, 4 or 8 bytes at a generic address for one lane, without counting them.
 std::uint64_t read_generic(Context& context, const Place& place, unsigned lane,

@@ -10,6 +10,7 @@
 #include "engine/run/faults.hpp"
 #include "engine/run/grid.hpp"
 #include "engine/run/printf.hpp"
+#include "engine/run/service.hpp"
 #include "engine/run/stack.hpp"
 #include "support/align.hpp"
 #include "support/demangle.hpp"
@@ -21,27 +22,10 @@ namespace {
 constexpr std::uint64_t kTicksPerRead = 256;
 constexpr std::uint64_t kHeapAlignment = 16;
 
-struct Call {
-  const Site& site;
-  Registers registers;
-  LaneMask mask;
-  Context& context;
-
-  std::uint64_t argument(unsigned index, unsigned lane) const {
-    return registers.read(site.sources[index], lane);
-  }
-  void give(std::uint64_t value) const { registers.fill(site.results[0], mask, value); }
-  MemoryReader memory_of(unsigned lane) const {
-    return [this, lane](std::uint64_t address, unsigned bytes) {
-      return read_generic(context, site.place, lane, address, bytes);
-    };
-  }
-};
-
-// A function of its own, so that a handler has no locals and can jump to the next one.
-[[gnu::noinline]] void serve(const Op* op, Registers registers, LaneMask mask, Context& context,
-                             void (*body)(const Call&)) {
-  body({context.site_of(op), registers, mask, context});
+MemoryReader memory_of(const Call& call, unsigned lane) {
+  return [&call, lane](std::uint64_t address, unsigned bytes) {
+    return read_generic(call.context, call.site.place, lane, address, bytes);
+  };
 }
 
 void poll(const Call& call, Spin spin, std::uint32_t patience) {
@@ -81,15 +65,6 @@ void watch(const Call& call, bool written) {
 
 }  // namespace
 
-// Defines a handler whose body sees `call`.
-#define SERVICE(name)                                          \
-  static void name##_body(const Call& call);                   \
-  void name(LANEWISE_HANDLER_PARAMETERS) {                     \
-    serve(op, {frame, uniforms}, mask, *context, name##_body); \
-    LANEWISE_NEXT;                                             \
-  }                                                            \
-  static void name##_body([[maybe_unused]] const Call& call)
-
 void end_of_segment(const Op* /*op*/, std::byte* /*frame*/, LaneMask /*mask*/,
                     const std::uint64_t* /*uniforms*/, Context* /*context*/) {}
 
@@ -105,23 +80,23 @@ void widen(LANEWISE_HANDLER_PARAMETERS) {
   LANEWISE_NEXT;
 }
 
-SERVICE(lane_id) {
+LANEWISE_SERVICE(lane_id) {
   for (const unsigned lane : LanesOf{call.mask})
     call.registers.write(
         call.site.results[0], lane,
         call.context.lane_ids->values[call.site.number][lane] + call.argument(0, lane));
 }
 
-SERVICE(active_mask) { call.give(call.mask); }
-SERVICE(clock) { call.give(call.context.warp->clock += kTicksPerRead); }
-SERVICE(light_fence) { std::atomic_thread_fence(std::memory_order_acq_rel); }
-SERVICE(full_fence) { std::atomic_thread_fence(std::memory_order_seq_cst); }
-SERVICE(poll_load) { poll(call, Spin::on_load, 4); }
-SERVICE(poll_atomic) { poll(call, Spin::on_atomic, 2); }
-SERVICE(frame_start) { call.give(call.context.activation->local_start); }
+LANEWISE_SERVICE(active_mask) { call.give(call.mask); }
+LANEWISE_SERVICE(clock) { call.give(call.context.warp->clock += kTicksPerRead); }
+LANEWISE_SERVICE(light_fence) { std::atomic_thread_fence(std::memory_order_acq_rel); }
+LANEWISE_SERVICE(full_fence) { std::atomic_thread_fence(std::memory_order_seq_cst); }
+LANEWISE_SERVICE(poll_load) { poll(call, Spin::on_load, 4); }
+LANEWISE_SERVICE(poll_atomic) { poll(call, Spin::on_atomic, 2); }
+LANEWISE_SERVICE(frame_start) { call.give(call.context.activation->local_start); }
 
 // Every lane gets the most that any asks for.
-SERVICE(grow_stack) {
+LANEWISE_SERVICE(grow_stack) {
   std::uint64_t bytes = 0;
   for (const unsigned lane : LanesOf{call.mask}) bytes = std::max(bytes, call.argument(0, lane));
   Activation& activation = *call.context.activation;
@@ -135,7 +110,7 @@ SERVICE(grow_stack) {
 }
 
 // Lanes that are elsewhere in the function may still need what they allocated.
-SERVICE(restore_stack) {
+LANEWISE_SERVICE(restore_stack) {
   Activation& activation = *call.context.activation;
   const std::uint64_t least =
       activation.local_start + call.context.code->routines[activation.routine].local_bytes;
@@ -147,17 +122,17 @@ SERVICE(restore_stack) {
   activation.local_end = end;
 }
 
-SERVICE(print) {
+LANEWISE_SERVICE(print) {
   std::string text;
   for (const unsigned lane : LanesOf{call.mask}) {
     const int count =
-        format_printf(call.memory_of(lane), call.argument(0, lane), call.argument(1, lane), text);
+        format_printf(memory_of(call, lane), call.argument(0, lane), call.argument(1, lane), text);
     call.registers.write(call.site.results[0], lane, count);
   }
   call.context.grid->print(call.context.block, text);
 }
 
-SERVICE(allocate) {
+LANEWISE_SERVICE(allocate) {
   DeviceMemory& memory = *call.context.code->memory;
   const std::uint64_t limit = call.context.grid->launch().limits.heap_bytes;
   for (const unsigned lane : LanesOf{call.mask}) {
@@ -171,7 +146,7 @@ SERVICE(allocate) {
   }
 }
 
-SERVICE(release) {
+LANEWISE_SERVICE(release) {
   DeviceMemory& memory = *call.context.code->memory;
   for (const unsigned lane : LanesOf{call.mask}) {
     const std::uint64_t address = call.argument(0, lane);
@@ -187,12 +162,12 @@ SERVICE(release) {
   }
 }
 
-SERVICE(fail_assertion) {
+LANEWISE_SERVICE(fail_assertion) {
   const unsigned lane = first_lane(call.mask);
   const auto text = [&](unsigned index) {
     return call.argument(index, lane) == 0
                ? ""
-               : read_string(call.memory_of(lane), call.argument(index, lane));
+               : read_string(memory_of(call, lane), call.argument(index, lane));
   };
   Fault fault =
       describe(call.context, {FaultKind::assertion, call.site.place, lane,
@@ -203,7 +178,7 @@ SERVICE(fail_assertion) {
   throw FaultException{std::move(fault)};
 }
 
-SERVICE(call_missing) {
+LANEWISE_SERVICE(call_missing) {
   raise(call.context,
         {FaultKind::illegal_instruction, call.site.place, first_lane(call.mask),
          fmt::format("the kernel calls '{}', which is not supported in device code",
@@ -211,7 +186,7 @@ SERVICE(call_missing) {
          "Lanewise has no device runtime (dynamic parallelism); make the call from the host"});
 }
 
-SERVICE(watch_read) { watch(call, false); }
-SERVICE(watch_write) { watch(call, true); }
+LANEWISE_SERVICE(watch_read) { watch(call, false); }
+LANEWISE_SERVICE(watch_write) { watch(call, true); }
 
 }  // namespace lanewise::engine::services

@@ -112,7 +112,7 @@ __global__ void endless(volatile int* data) {
 
 __global__ void texturing(float* data, cudaTextureObject_t texture) {
   float4 texel;
-  asm("tld4.r.2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %5}];"
+  asm("tld4.r.2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %5}], {1, 1};"  // an offset
       : "=f"(texel.x), "=f"(texel.y), "=f"(texel.z), "=f"(texel.w)
       : "l"(texture), "f"(*data));
   *data = texel.x;

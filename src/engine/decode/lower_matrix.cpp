@@ -1,0 +1,156 @@
+// Lowering of the instructions of the tensor cores, and of those that move their matrices.
+#include <fmt/core.h>
+
+#include <bit>
+#include <optional>
+
+#include "engine/decode/lower.hpp"
+#include "engine/matrix/handlers.hpp"
+#include "engine/matrix/product.hpp"
+#include "ptx/matrix_shape.hpp"
+
+namespace lanewise::engine {
+namespace {
+
+using ptx::Modifier;
+using ptx::Opcode;
+using ptx::Type;
+
+// wmma gives A and B of f16 eight registers, whatever their shape.
+constexpr unsigned kHalfFragmentRegisters = 8;
+
+Product::Mode mode_of(const ptx::Instruction& instruction) {
+  using Mode = Product::Mode;
+  constexpr std::pair<Modifier, Mode> kModes[] = {{Modifier::satfinite, Mode::saturating},
+                                                  {Modifier::and_, Mode::and_bits},
+                                                  {Modifier::xor_, Mode::xor_bits},
+                                                  {Modifier::rz, Mode::zero},
+                                                  {Modifier::rm, Mode::down},
+                                                  {Modifier::rp, Mode::up}};
+  for (const auto& [word, mode] : kModes) {
+    if (instruction.has(word)) return mode;
+  }
+  return Mode::plain;
+}
+
+std::optional<Product> product_of(const ptx::Instruction& instruction) {
+  const auto shape = ptx::matrix_shape(instruction);
+  if (!shape || instruction.operands.size() != 4) return std::nullopt;  // sparse, or scaled
+  const bool is_row_by_column = std::ranges::find(instruction.modifiers, Modifier::row) <
+                                    std::ranges::find(instruction.modifiers, Modifier::col) &&
+                                instruction.has(Modifier::col);
+  if (instruction.opcode == Opcode::mma && !is_row_by_column) return std::nullopt;
+  const auto [d, second, b, c, unused] = instruction.types;
+  const bool implies_f16 = instruction.opcode == Opcode::wmma && b == Type::none;
+  const Product product{static_cast<std::uint8_t>(shape->m),
+                        static_cast<std::uint8_t>(shape->n),
+                        static_cast<std::uint8_t>(shape->k / 4),
+                        implies_f16 ? Type::f16 : second,
+                        implies_f16 ? Type::f16 : b,
+                        implies_f16 ? second : c,
+                        d,
+                        mode_of(instruction)};
+  return product.is_supported() ? std::optional(product) : std::nullopt;
+}
+
+// The type of a fragment's registers, which decides how a literal is read.
+Type register_type(Type element) {
+  return element == Type::f32 || element == Type::f64 ? element : Type::b32;
+}
+
+}  // namespace
+
+std::span<const ptx::Operand> Lowering::fragment_operand(std::size_t index,
+                                                         const Fragment& fragment,
+                                                         Type type) const {
+  const bool is_padded = instruction_->opcode == Opcode::wmma && type == Type::f16 &&
+                         fragment.role != Role::accumulator;
+  const unsigned wanted = is_padded ? kHalfFragmentRegisters : fragment.registers();
+  const auto elements = ptx::elements_of(operand(index));
+  if (elements.size() == wanted) return elements;
+  refuse(fmt::format("operand {} of '{}' has {} registers, and needs {}", index + 1,
+                     ptx::mnemonic(*instruction_), elements.size(), wanted),
+         "check the shape and the types");
+}
+
+void Lowering::read_fragment(std::size_t index, const Fragment& fragment, Type type,
+                             std::vector<Value>& values) {
+  for (const auto& element : fragment_operand(index, fragment, type).first(fragment.registers())) {
+    values.push_back(source(element, register_type(type)));
+  }
+}
+
+bool Lowering::lower_matrix() {
+  // Lanes that a spin loop or a lock has parted meet first.
+  continue_after(Exit::collective, {}, {constant(kAllLanes, Width::b32)});
+  last_site().collective = Collective::sync;
+  if (instruction_->opcode == Opcode::movmatrix) {
+    serve_into({&operand(0), 1}, Type::b32, matrices::transpose_tile,
+               {source(operand(1), Type::b32)});
+    return true;
+  }
+  if (instruction_->opcode == Opcode::mma || has(Modifier::mma)) return lower_product();
+
+  const bool is_store = instruction_->opcode == Opcode::stmatrix || has(Modifier::store);
+  const Address at = address(operand(is_store ? 0 : 1), instruction_->space);
+  if (at.space == AccessSpace::constant || at.space > AccessSpace::shared) return false;
+  Value start = at.index;
+  if (at.offset != 0) {
+    start = apply(Primitive::add_64, {resize(start, Width::b64), constant(at.offset, Width::b64)});
+  }
+  return instruction_->opcode == Opcode::wmma ? lower_fragment_access(start, at.space, is_store)
+                                              : lower_tile_access(start, at.space, is_store);
+}
+
+bool Lowering::lower_product() {
+  const std::optional<Product> product = product_of(*instruction_);
+  if (!product) return false;
+  std::vector<Value> sources{constant(std::bit_cast<std::uint64_t>(*product), Width::b64)};
+  read_fragment(1, product->a_fragment(), product->a, sources);
+  read_fragment(2, product->b_fragment(), product->b, sources);
+  read_fragment(3, product->accumulator(product->c), product->c, sources);
+  serve_into(fragment_operand(0, product->accumulator(product->d), product->d),
+             register_type(product->d), matrices::product, std::move(sources));
+  return true;
+}
+
+bool Lowering::lower_fragment_access(Value start, AccessSpace space, bool is_store) {
+  const auto shape = ptx::matrix_shape(*instruction_);
+  const Type type = instruction_->type();
+  const unsigned bits = ptx::bits_of(type);
+  if (!shape || bits == 0 || bits > 64) return false;
+  const Role role = has(Modifier::a) ? Role::a : has(Modifier::b) ? Role::b : Role::accumulator;
+  const unsigned rows = role == Role::b ? shape->n : shape->m;
+  const unsigned columns = role == Role::accumulator ? shape->n : shape->k;
+  const bool transposed = has(role == Role::b ? Modifier::row : Modifier::col);
+  const Fragment fragment = Fragment::of(role, bits, rows, columns);
+  if (columns * bits > (role == Role::accumulator ? 1024U : 256U) || !fragment.has_whole_tiles() ||
+      (transposed && bits < 8) || (role == Role::accumulator && bits < 16)) {
+    return false;
+  }
+  const matrices::Storage storage{fragment, transposed ? 1U : 0U};
+  std::vector<Value> sources{constant(std::bit_cast<std::uint64_t>(storage), Width::b64), start,
+                             instruction_->operands.size() > 2
+                                 ? source(operand(2), Type::u32)
+                                 : constant(transposed ? rows : columns, Width::b32)};
+  if (is_store) read_fragment(1, fragment, type, sources);
+  count_access(
+      serve_into(is_store ? std::span<const ptx::Operand>() : fragment_operand(0, fragment, type),
+                 register_type(type), is_store ? matrices::store_fragment : matrices::load_fragment,
+                 std::move(sources)),
+      space);
+  return true;
+}
+
+bool Lowering::lower_tile_access(Value start, AccessSpace space, bool is_store) {
+  if (!has(Modifier::m8n8)) return false;
+  std::vector<Value> sources{constant(has(Modifier::trans) ? 1 : 0, Width::b32), start};
+  if (is_store) std::ranges::copy(data_of(operand(1), Type::b32), std::back_inserter(sources));
+  count_access(serve_into(is_store ? std::span<const ptx::Operand>() : ptx::elements_of(operand(0)),
+                          Type::b32, is_store ? matrices::store_tiles : matrices::load_tiles,
+                          std::move(sources)),
+               space);
+  return true;
+}
+
+}  // namespace lanewise::engine

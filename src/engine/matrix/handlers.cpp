@@ -1,0 +1,227 @@
+#include "engine/matrix/handlers.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "engine/matrix/product.hpp"
+#include "engine/run/access.hpp"
+#include "engine/run/faults.hpp"
+#include "engine/run/service.hpp"
+#include "support/align.hpp"
+
+namespace lanewise::engine::matrices {
+namespace {
+
+// Of ldmatrix, stmatrix and movmatrix.
+constexpr unsigned kTileRows = 8;
+constexpr unsigned kTileRowBytes = 16;
+constexpr Fragment kTile = Fragment::of(Role::a, 16, kTileRows, kTileRows);
+
+constexpr unsigned kForm = 0;
+constexpr unsigned kAddress = 1;
+constexpr unsigned kStride = 2;
+
+void require_whole_warp(const Call& call) {
+  if (call.mask == kAllLanes) return;
+  raise(call.context,
+        {FaultKind::illegal_instruction, call.site.place, first_lane(call.mask),
+         fmt::format("a matrix instruction runs without {}", describe_lanes(~call.mask)),
+         "all 32 lanes of a warp must run it together; move it out of the branch, and give the "
+         "block a multiple of 32 threads"});
+}
+
+std::span<const Slot> sources_from(const Call& call, unsigned first) {
+  return std::span(call.site.sources).subspan(first);
+}
+
+// Shared memory serves 128 bytes at a time: a piece of `piece_bytes` from each of as many rows.
+void count_wavefronts(const Call& call, const Rows& rows, unsigned count, unsigned row_bytes,
+                      unsigned piece_bytes) {
+  const unsigned at_once = std::min(kWavefrontBytes / piece_bytes, count);
+  const unsigned unit = std::min(piece_bytes, kTileRowBytes);
+  unsigned passes = 0;
+  for (unsigned first = 0; first < count; first += at_once) {
+    std::array<std::uint8_t, kWavefrontBytes / kBankBytes> uses{};
+    unsigned most = 0;
+    for (unsigned row = first; row < first + at_once; ++row) {
+      const auto* const earlier = rows.starts.data() + first;
+      std::byte* const start = rows.starts[row];
+      if (start == nullptr || std::count(earlier, earlier + (row - first), start) != 0) continue;
+      for (unsigned byte = 0; byte < piece_bytes; byte += unit) {
+        const std::size_t offset = start - call.context.shared + byte;
+        most = std::max<unsigned>(most, ++uses[offset % kWavefrontBytes / kBankBytes]);
+      }
+    }
+    passes += most;
+  }
+  // The later pieces of the rows conflict as the first ones do.
+  passes *= row_bytes / piece_bytes;
+  const unsigned ideal = divide_up(count * row_bytes, kWavefrontBytes);
+  call.context.count(call.site.access, kSharedTraffic, {1, passes, std::min(passes, ideal)});
+}
+
+void count_sectors(const Call& call, const Rows& rows, unsigned count, unsigned row_bytes,
+                   bool is_store) {
+  std::array<std::uint64_t, Matrix::kMaxBytes / kSectorBytes + kWarpSize> sectors;
+  unsigned size = 0;
+  for (std::byte* const start : std::span(rows.starts).first(count)) {
+    if (start == nullptr) continue;
+    const auto address = reinterpret_cast<std::uint64_t>(start);
+    // Rows ascend, so a sector can only repeat at once.
+    for (std::uint64_t sector = address & -std::uint64_t{kSectorBytes};
+         sector < address + row_bytes; sector += kSectorBytes) {
+      if (size == 0 || sector > sectors[size - 1]) sectors[size++] = sector;
+    }
+  }
+  count_global(call.context, call.site, std::span(sectors).first(size),
+               divide_up(count * row_bytes, kSectorBytes), is_store);
+}
+
+// A load that is allowed to stray reads zeros.
+void move_rows(const Rows& rows, unsigned count, unsigned row_bytes, std::byte* matrix,
+               bool is_store) {
+  constexpr unsigned kPiece = 8;
+  for (std::byte* const start : std::span(rows.starts).first(count)) {
+    if (start == nullptr) std::memset(matrix, 0, row_bytes);
+    for (unsigned byte = 0; start != nullptr && byte < row_bytes; byte += kPiece) {
+      std::memcpy(is_store ? start + byte : matrix + byte, is_store ? matrix + byte : start + byte,
+                  kPiece);
+    }
+    matrix += row_bytes;
+  }
+}
+
+// Moves a fragment's rows, or its columns, between `matrix` and memory.
+void access_fragment(const Call& call, const Storage& storage, Matrix& matrix, bool is_store) {
+  const Fragment& fragment = storage.fragment;
+  const unsigned count = storage.transposed != 0 ? fragment.columns() : fragment.rows;
+  const unsigned row_bytes = fragment.rows * fragment.row_bytes / count;
+  const std::uint64_t start = call.argument(kAddress, 0);
+  const std::uint64_t stride = call.argument(kStride, 0);
+  for (unsigned lane = 1; lane < kWarpSize; ++lane) {
+    if (call.argument(kAddress, lane) == start && call.argument(kStride, lane) == stride) continue;
+    raise(call.context, {FaultKind::illegal_instruction, call.site.place, lane,
+                         "the lanes of a warp name different matrices",
+                         "give all 32 lanes the same pointer and the same leading dimension"});
+  }
+  PerLane<std::uint64_t> addresses;
+  for (unsigned row = 0; row < count; ++row)
+    addresses[row] = start + row * stride * fragment.bits / 8;
+  const Rows rows =
+      locate_rows(call.context, call.site, std::span(addresses).first(count), row_bytes, is_store);
+  if (rows.in_shared) {
+    // A GPU takes a row of a tile at a time, which has 8 elements in an accumulator.
+    const unsigned piece = fragment.role == Role::accumulator ? fragment.bits : kTileRowBytes;
+    count_wavefronts(call, rows, count, row_bytes, std::min(piece, row_bytes));
+  } else {
+    count_sectors(call, rows, count, row_bytes, is_store);
+  }
+  move_rows(rows, count, row_bytes, matrix.bytes.data(), is_store);
+}
+
+Rows locate_tiles(const Call& call, unsigned tiles, bool is_store) {
+  PerLane<std::uint64_t> addresses;
+  const unsigned count = tiles * kTileRows;
+  for (unsigned lane = 0; lane < count; ++lane) addresses[lane] = call.argument(kAddress, lane);
+  const Rows rows = locate_rows(call.context, call.site, std::span(addresses).first(count),
+                                kTileRowBytes, is_store);
+  if (rows.in_global) {
+    raise(call.context,
+          {FaultKind::illegal_address, call.site.place, 0, "ldmatrix or stmatrix on global memory",
+           "give the addresses of rows in shared memory"});
+  }
+  count_wavefronts(call, rows, count, kTileRowBytes, kTileRowBytes);
+  return rows;
+}
+
+// A tile's rows, one after another, are the lanes of a register.
+void copy_tile(const std::byte* from, std::byte* to, bool transposed) {
+  if (transposed) return transpose(from, kTileRows, kTileRows, 2, to);
+  std::memcpy(to, from, kTileRows * kTileRowBytes);
+}
+
+}  // namespace
+
+LANEWISE_SERVICE(product) {
+  require_whole_warp(call);
+  const auto form = std::bit_cast<Product>(call.argument(kForm, 0));
+  Matrix a;
+  Matrix b;
+  Matrix sums;
+  unsigned next = kForm + 1;
+  for (const auto& [fragment, matrix] : {std::pair{form.a_fragment(), &a},
+                                         {form.b_fragment(), &b},
+                                         {form.accumulator(form.c), &sums}}) {
+    gather(fragment, call.registers, sources_from(call, next), *matrix);
+    next += fragment.registers();
+  }
+  multiply(form, a, b, sums);
+  scatter(form.accumulator(form.d), sums, call.registers, call.site.results);
+}
+
+LANEWISE_SERVICE(load_fragment) {
+  require_whole_warp(call);
+  const auto storage = std::bit_cast<Storage>(call.argument(kForm, 0));
+  const Fragment& fragment = storage.fragment;
+  Matrix stored;
+  Matrix turned;
+  access_fragment(call, storage, stored, false);
+  if (storage.transposed != 0) {
+    transpose(stored.bytes.data(), fragment.columns(), fragment.rows, fragment.bits / 8,
+              turned.bytes.data());
+  }
+  scatter(fragment, storage.transposed != 0 ? turned : stored, call.registers, call.site.results);
+}
+
+LANEWISE_SERVICE(store_fragment) {
+  require_whole_warp(call);
+  const auto storage = std::bit_cast<Storage>(call.argument(kForm, 0));
+  const Fragment& fragment = storage.fragment;
+  Matrix held;
+  Matrix turned;
+  gather(fragment, call.registers, sources_from(call, kStride + 1), held);
+  if (storage.transposed != 0) {
+    transpose(held.bytes.data(), fragment.rows, fragment.columns(), fragment.bits / 8,
+              turned.bytes.data());
+  }
+  access_fragment(call, storage, storage.transposed != 0 ? turned : held, true);
+}
+
+LANEWISE_SERVICE(load_tiles) {
+  require_whole_warp(call);
+  const bool transposed = call.argument(kForm, 0) != 0;
+  const unsigned tiles = call.site.results.size();
+  Matrix matrix;
+  move_rows(locate_tiles(call, tiles, false), tiles * kTileRows, kTileRowBytes, matrix.bytes.data(),
+            false);
+  for (unsigned tile = 0; tile < tiles; ++tile) {
+    copy_tile(&matrix.bytes[tile * kTileRows * kTileRowBytes],
+              call.registers.lanes<std::byte>(call.site.results[tile]), transposed);
+  }
+}
+
+LANEWISE_SERVICE(store_tiles) {
+  require_whole_warp(call);
+  const unsigned tiles = call.site.sources.size() - (kAddress + 1);
+  Matrix held;
+  Matrix matrix;
+  for (unsigned tile = 0; tile < tiles; ++tile) {
+    gather(kTile, call.registers, sources_from(call, kAddress + 1 + tile), held);
+    copy_tile(held.bytes.data(), &matrix.bytes[tile * kTileRows * kTileRowBytes],
+              call.argument(kForm, 0) != 0);
+  }
+  move_rows(locate_tiles(call, tiles, true), tiles * kTileRows, kTileRowBytes, matrix.bytes.data(),
+            true);
+}
+
+LANEWISE_SERVICE(transpose_tile) {
+  require_whole_warp(call);
+  Matrix held;
+  gather(kTile, call.registers, call.site.sources, held);
+  copy_tile(held.bytes.data(), call.registers.lanes<std::byte>(call.site.results[0]), true);
+}
+
+}  // namespace lanewise::engine::matrices

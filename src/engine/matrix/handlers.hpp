@@ -1,0 +1,30 @@
+// The handlers of the instructions that a whole warp runs on matrices. Operands are in the Op's
+// site. Its first source says which form of the instruction it is.
+#pragma once
+
+#include <cstdint>
+
+#include "engine/matrix/fragment.hpp"
+#include "engine/op.hpp"
+
+namespace lanewise::engine::matrices {
+
+// How a fragment lies in memory. It fills 64 bits, so that it can be an operation's source.
+struct alignas(8) Storage {
+  Fragment fragment;
+  std::uint32_t transposed = 0;  // memory has its columns side by side
+};
+
+void product(LANEWISE_HANDLER_PARAMETERS);  // (Product, A..., B..., C...), of as many as they need
+
+// wmma: (Storage, address, elements from row to row, data...).
+void load_fragment(LANEWISE_HANDLER_PARAMETERS);
+void store_fragment(LANEWISE_HANDLER_PARAMETERS);
+
+// ldmatrix and stmatrix, for which each lane names a row: (transposed, address, data...).
+void load_tiles(LANEWISE_HANDLER_PARAMETERS);
+void store_tiles(LANEWISE_HANDLER_PARAMETERS);
+
+void transpose_tile(LANEWISE_HANDLER_PARAMETERS);  // (data)
+
+}  // namespace lanewise::engine::matrices

@@ -1,0 +1,210 @@
+#include "engine/textures/handlers.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "engine/run/access.hpp"
+#include "engine/run/faults.hpp"
+#include "engine/run/service.hpp"
+#include "engine/textures/sampler.hpp"
+#include "support/align.hpp"
+
+namespace lanewise::engine::textures {
+namespace {
+
+constexpr unsigned kCubeFaces = 6;
+
+// One warp-level access: finds each lane's object, and counts the sectors that the lanes touch.
+class Visit {
+ public:
+  Visit(const Call& call, Texture::Use use)
+      : form(std::bit_cast<Form>(call.argument(kForm, 0))), call_(call), use_(use) {
+    touched.clear();
+  }
+
+  const Texture& object_of(unsigned lane) {
+    const std::uint64_t handle = call_.argument(kObject, lane);
+    if (last_ != nullptr && handle == reinterpret_cast<std::uint64_t>(last_)) return *last_;
+    const char* const noun = use_ == Texture::Use::surface ? "surface" : "texture";
+    const auto region = find_region(call_.context, handle, AccessSpace::constant, false);
+    last_ = reinterpret_cast<const Texture*>(handle);
+    if (!region || region->begin != handle || region->size != sizeof(Texture) ||
+        last_->use != use_) {
+      fail(FaultKind::illegal_address, lane, fmt::format("{:#x} is not a {} object", handle, noun),
+           "pass the kernel an object of that kind which has not been destroyed");
+    }
+    for (const Texture::Level& level : std::span(last_->levels).first(last_->level_count)) {
+      const std::uint64_t bytes =
+          (std::uint64_t{level.size[1]} * level.size[2] - 1) * level.row_pitch +
+          std::uint64_t{level.size[0]} * last_->texel_bytes();
+      const auto memory = find_region(call_.context, level.address, AccessSpace::global, false);
+      if (memory && bytes <= memory->end() - level.address) continue;
+      fail(FaultKind::illegal_address, lane,
+           fmt::format("the {}'s {} bytes at {:#x} are not all in one allocation", noun, bytes,
+                       level.address),
+           "keep the array or the memory for as long as the object is used, and check its size");
+    }
+    return *last_;
+  }
+
+  [[noreturn]] void fail(FaultKind kind, unsigned lane, std::string cause, std::string fix) const {
+    raise(call_.context, {kind, call_.site.place, lane, std::move(cause), std::move(fix)});
+  }
+
+  // A GPU lays a CUDA array out in its own way, so no sector of one is called wasted.
+  void count(unsigned bytes_each, bool is_store) const {
+    const std::size_t wanted = touched.size() * bytes_each;
+    for (std::uint64_t& address : touched) address &= -std::uint64_t{kSectorBytes};
+    std::ranges::sort(touched);
+    touched.erase(std::ranges::unique(touched).begin(), touched.end());
+    count_global(call_.context, call_.site, touched,
+                 last_->is_array ? touched.size() : divide_up<std::size_t>(wanted, kSectorBytes),
+                 is_store);
+  }
+
+  unsigned texel_bytes() const { return last_->texel_bytes(); }
+
+  const Form form;
+  static inline thread_local std::vector<std::uint64_t> touched;
+
+ private:
+  const Call& call_;
+  Texture::Use use_;
+  const Texture* last_ = nullptr;
+};
+
+float real(const Call& call, unsigned source, unsigned lane) {
+  return std::bit_cast<float>(static_cast<std::uint32_t>(call.argument(source, lane)));
+}
+
+std::array<std::int64_t, 3> integer_coordinates(const Call& call, unsigned lane) {
+  const auto at = [&](unsigned source) {
+    return static_cast<std::int32_t>(call.argument(source, lane));
+  };
+  return {at(kX), at(kY), at(kZ)};
+}
+
+// The level at which the longer of the two gradients spans one texel.
+float level_of_gradients(const Call& call, const Texture& texture, unsigned dimensions,
+                         unsigned lane) {
+  std::array<float, 2> squares{};
+  for (unsigned i = 0; i < 2 * dimensions; ++i) {
+    const float texels =
+        real(call, kMore + i, lane) * static_cast<float>(texture.levels[0].size[i % dimensions]);
+    squares[i / dimensions] += texels * texels;
+  }
+  return std::log2(std::max(squares[0], squares[1])) / 2;
+}
+
+Texel sample_lane(const Call& call, const Form& form, const Texture& texture, unsigned lane) {
+  const Sampler sampler(texture, Visit::touched);
+  const std::uint64_t layers =
+      std::max(texture.levels[0].size[2] / (form.is_cubemap ? kCubeFaces : 1), 1U);
+  const std::uint64_t layer = std::clamp<std::int64_t>(
+      static_cast<std::int32_t>(call.argument(kLayer, lane)), 0, layers - 1);
+  if (form.has_integer_coordinates) {
+    return sampler.fetch(integer_coordinates(call, lane), form.dimensions, layer);
+  }
+  const std::array at{real(call, kX, lane), real(call, kY, lane), real(call, kZ, lane)};
+  const TexturePoint point =
+      form.is_cubemap ? point_on_cube(at, layer) : TexturePoint{form.dimensions, at, layer};
+  switch (form.detail) {
+    case Form::Detail::gather: return sampler.gather(point, form.component);
+    case Form::Detail::level: return sampler.sample(point, real(call, kMore, lane));
+    case Form::Detail::gradients:
+      return sampler.sample(point, level_of_gradients(call, texture, form.dimensions, lane));
+    default: return sampler.sample(point, 0);
+  }
+}
+
+// Null outside the surface, where that reads as zero and takes no store.
+std::byte* locate_in_surface(const Call& call, Visit& visit, unsigned lane, std::int64_t bytes) {
+  const Texture& surface = visit.object_of(lane);
+  const Texture::Level& level = surface.levels[0];
+  std::array<std::int64_t, 3> at = integer_coordinates(call, lane);
+  if (visit.form.is_layered) at[2] = static_cast<std::int32_t>(call.argument(kLayer, lane));
+  if (at[0] % bytes != 0) {
+    visit.fail(FaultKind::misaligned_address, lane,
+               fmt::format("an access of {} bytes to a surface at x = {}", bytes, at[0]),
+               "x counts bytes, so multiply the column by the size of the element");
+  }
+  const std::int64_t row_bytes = std::int64_t{level.size[0]} * surface.texel_bytes();
+  const std::array<std::int64_t, 3> last{(row_bytes / bytes - 1) * bytes, level.size[1] - 1,
+                                         level.size[2] - 1};
+  for (unsigned axis = 0; axis < at.size(); ++axis) {
+    if (at[axis] >= 0 && at[axis] <= last[axis]) continue;
+    if (visit.form.outside == Form::Outside::zero) return nullptr;
+    if (visit.form.outside == Form::Outside::trap || last[axis] < 0) {
+      visit.fail(
+          FaultKind::illegal_address, lane,
+          fmt::format("out-of-bounds access at ({}, {}, {}) to a surface of {} bytes x {} x {}",
+                      at[0], at[1], at[2], row_bytes, level.size[1], level.size[2]),
+          "check the coordinates, of which x counts bytes, or choose another boundary mode");
+    }
+    at[axis] = std::clamp<std::int64_t>(at[axis], 0, last[axis]);
+  }
+  Visit::touched.push_back(level.address + (at[2] * level.size[1] + at[1]) * level.row_pitch +
+                           at[0]);
+  return reinterpret_cast<std::byte*>(Visit::touched.back());
+}
+
+void give_size(const Call& call, Texture::Use use) {
+  Visit visit(call, use);
+  for (const unsigned lane : LanesOf{call.mask}) {
+    call.registers.write(call.site.results[0], lane,
+                         visit.object_of(lane).levels[0].size[visit.form.component]);
+  }
+}
+
+}  // namespace
+
+// Here and below, a lane's results are written once its sources have been read: they may share
+// slots.
+LANEWISE_SERVICE(sample) {
+  Visit visit(call, Texture::Use::sampled);
+  for (const unsigned lane : LanesOf{call.mask}) {
+    const Texel texel = sample_lane(call, visit.form, visit.object_of(lane), lane);
+    for (unsigned i = 0; i < texel.size(); ++i)
+      call.registers.write(call.site.results[i], lane, texel[i]);
+  }
+  visit.count(visit.texel_bytes(), false);
+}
+
+LANEWISE_SERVICE(load_surface) {
+  Visit visit(call, Texture::Use::surface);
+  const unsigned size = visit.form.element_bytes;
+  const unsigned count = call.site.results.size();
+  for (const unsigned lane : LanesOf{call.mask}) {
+    const std::byte* const start = locate_in_surface(call, visit, lane, count * size);
+    for (unsigned i = 0; i < count; ++i) {
+      std::uint64_t value = 0;
+      if (start != nullptr) std::memcpy(&value, start + i * size, size);
+      call.registers.write(call.site.results[i], lane, value);
+    }
+  }
+  visit.count(count * size, false);
+}
+
+LANEWISE_SERVICE(store_surface) {
+  Visit visit(call, Texture::Use::surface);
+  const unsigned size = visit.form.element_bytes;
+  const unsigned count = call.site.sources.size() - kMore;
+  for (const unsigned lane : LanesOf{call.mask}) {
+    std::byte* const start = locate_in_surface(call, visit, lane, count * size);
+    for (unsigned i = 0; start != nullptr && i < count; ++i) {
+      const std::uint64_t value = call.argument(kMore + i, lane);
+      std::memcpy(start + i * size, &value, size);
+    }
+  }
+  visit.count(count * size, true);
+}
+
+LANEWISE_SERVICE(texture_size) { give_size(call, Texture::Use::sampled); }
+LANEWISE_SERVICE(surface_size) { give_size(call, Texture::Use::surface); }
+
+}  // namespace lanewise::engine::textures
