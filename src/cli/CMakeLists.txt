@@ -22,4 +22,4 @@ add_custom_command(TARGET lanewise POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink lanewise $<TARGET_FILE_DIR:lanewise>/lanewise-nvcc)
 
 # What the program loads at run time.
-add_dependencies(lanewise lanewise_driver_guard lanewise_cudart)
+add_dependencies(lanewise lanewise_cudart lanewise_cudart_12 lanewise_cuda_driver)

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 
 #include "support/error.hpp"
@@ -11,18 +12,20 @@
 namespace lanewise::target {
 namespace {
 
-constexpr const char* kRuntime = "libcudart.so.13";
+// The first that has a name serves those who ask for it with no version.
+constexpr std::array kLibraries{"libcudart.so.13", "libcudart.so.12", "libcuda.so.1"};
 
-std::string before_inherited(const std::string& first, const char* variable) {
+std::string before_inherited(const std::string& first, const char* variable, char separator = ':') {
   const char* inherited = std::getenv(variable);
-  return inherited != nullptr && *inherited != '\0' ? first + ":" + inherited : first;
+  return inherited != nullptr && *inherited != '\0' ? first + separator + inherited : first;
 }
 
 }  // namespace
 
 Preload::Preload(const std::filesystem::path& libraries) : folder_(libraries) {
-  if (!std::filesystem::exists(libraries / kRuntime)) {
-    throw InputError({(libraries / kRuntime).string()}, "Lanewise's CUDA runtime is missing",
+  for (const char* library : kLibraries) {
+    if (std::filesystem::exists(libraries / library)) continue;
+    throw InputError({(libraries / library).string()}, "Lanewise's CUDA runtime is missing",
                      "run `make build`, and keep bin/ and lib/ side by side");
   }
   // The loader cuts its lists at these characters and has no way to quote them, so such a folder
@@ -39,9 +42,16 @@ Preload::~Preload() {
 
 // Preloading beats a program's RPATH; the path serves those that open a library by its name.
 std::map<std::string, std::string> Preload::environment() const {
-  return {{"LD_PRELOAD", before_inherited(folder_ + "/" + kRuntime, "LD_PRELOAD")},
-          {"LD_LIBRARY_PATH",
-           before_inherited(fmt::format("{0}:{0}/lanewise", folder_), "LD_LIBRARY_PATH")},
+  std::string preloaded;
+  for (const char* library : kLibraries) {
+    preloaded += fmt::format("{}{}/{}", preloaded.empty() ? "" : ":", folder_, library);
+  }
+  return {{"LD_PRELOAD", before_inherited(preloaded, "LD_PRELOAD")},
+          {"LD_LIBRARY_PATH", before_inherited(folder_, "LD_LIBRARY_PATH")},
+          // Python's clients hand over cubins, which have their PTX only with line information.
+          {"PYTHONPATH", before_inherited(folder_ + "/lanewise/python", "PYTHONPATH")},
+          {"PYCUDA_DEFAULT_NVCC_FLAGS",
+           before_inherited("-lineinfo", "PYCUDA_DEFAULT_NVCC_FLAGS", ' ')},
           // A program built with AddressSanitizer would insist on its own library coming first.
           {"ASAN_OPTIONS", before_inherited("verify_asan_link_order=0", "ASAN_OPTIONS")}};
 }

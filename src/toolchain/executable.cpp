@@ -95,11 +95,13 @@ void check_runnable(const std::filesystem::path& file) {
                      "link with `-cudart shared`: for a Makefile, set NVCC_APPEND_FLAGS='-cudart "
                      "shared'; for CMake, -DCMAKE_CUDA_RUNTIME_LIBRARY=Shared");
   }
-  if (info.runtime == Runtime::shared && info.runtime_version != kRuntimeVersion) {
-    throw InputError(where,
-                     fmt::format("it needs the runtime of CUDA {}, and Lanewise provides CUDA {}'s",
-                                 info.runtime_version, kRuntimeVersion),
-                     fmt::format("rebuild it with CUDA {} and `-cudart shared`", kRuntimeVersion));
+  if (info.runtime == Runtime::shared && info.runtime_version != kRuntimeVersion &&
+      info.runtime_version != kRuntimeVersion - 1) {
+    throw InputError(
+        where,
+        fmt::format("it needs the runtime of CUDA {}, and Lanewise provides those of {} and {}",
+                    info.runtime_version, kRuntimeVersion - 1, kRuntimeVersion),
+        fmt::format("rebuild it with CUDA {} and `-cudart shared`", kRuntimeVersion));
   }
   if (info.has_device_code && !info.has_ptx) throw no_ptx_error(where.file, kOldestArchitecture);
 }

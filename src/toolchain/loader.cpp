@@ -11,6 +11,7 @@
 #include "toolchain/container.hpp"
 #include "toolchain/cubin_ptx.hpp"
 #include "toolchain/elf.hpp"
+#include "toolchain/image.hpp"
 #include "toolchain/mapped_file.hpp"
 
 namespace lanewise::toolchain {
@@ -72,6 +73,8 @@ class PtxCollector {
   std::uint32_t architecture_;
 };
 
+}  // namespace
+
 std::vector<PtxText> ptx_in_container(std::string_view bytes, const std::string& name,
                                       std::uint32_t architecture,
                                       std::vector<std::string>* warnings) {
@@ -94,8 +97,6 @@ std::vector<PtxText> ptx_in_container(std::string_view bytes, const std::string&
   }
   return std::move(collector.texts);
 }
-
-}  // namespace
 
 bool is_cuda_source(const std::filesystem::path& file) { return file.extension() == ".cu"; }
 

@@ -22,8 +22,21 @@ lanewise_nvcc(OUTPUT kernels_debug_cases SOURCES ${main} ${kernels} FLAGS ${comm
 lanewise_nvcc(OUTPUT linked_cases SOURCES ${main} linked/separate.cu linked/parts.cu
   FLAGS ${common} -arch=sm_80 -rdc=true)
 lanewise_nvcc(OUTPUT thrust_cases SOURCES ${main} thrust/algorithms.cu FLAGS ${common} ${ptx_80})
+lanewise_nvcc(OUTPUT features_cases SOURCES ${main} features/graphs.cu features/textures.cu features/tensor.cu
+  FLAGS ${common} ${ptx_80} -lineinfo)
+
+lanewise_nvcc(OUTPUT kernels.ptx SOURCES driver/kernels.cu FLAGS -arch=sm_80 -ptx)
+lanewise_nvcc(OUTPUT kernels.fatbin SOURCES driver/kernels.cu FLAGS -arch=sm_80 -fatbin)
+lanewise_nvcc(OUTPUT kernels.cubin SOURCES driver/kernels.cu FLAGS -arch=sm_80 -cubin -lineinfo)
+lanewise_nvcc(OUTPUT bare.cubin SOURCES driver/kernels.cu FLAGS -arch=sm_80 -cubin)
+lanewise_nvcc(OUTPUT driver_cases SOURCES ${main} driver/driver.cu
+  FLAGS ${common} ${ptx_80} "-DIMAGES=\"${CMAKE_CURRENT_BINARY_DIR}\""
+        -Xlinker ${PROJECT_BINARY_DIR}/lib/libcuda.so.1 -Xlinker -rpath=${PROJECT_BINARY_DIR}/lib)
+
 add_custom_target(cuda_programs
-  DEPENDS api_cases kernels_cases kernels_debug_cases linked_cases thrust_cases plugin.so)
+  DEPENDS features_cases driver_cases kernels.ptx kernels.fatbin kernels.cubin bare.cubin
+          api_cases kernels_cases kernels_debug_cases linked_cases thrust_cases plugin.so)
+add_dependencies(cuda_programs lanewise_cuda_driver)
 
 lanewise_test(cuda lanewise_support cuda_headers ${CMAKE_DL_LIBS})
 target_compile_definitions(cuda_test PRIVATE

@@ -39,7 +39,8 @@ TEST_P(Program, PassesEveryCase) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cuda, Program,
-                         ::testing::Values("api", "kernels", "kernels_debug", "linked", "thrust"),
+                         ::testing::Values("api", "kernels", "kernels_debug", "linked", "thrust",
+                                           "features", "driver"),
                          [](const auto& info) { return std::string(info.param); });
 
 TEST(Messages, SayWhatWentWrongAndSetTheStatus) {
@@ -47,6 +48,7 @@ TEST(Messages, SayWhatWentWrongAndSetTheStatus) {
     const char* name;
     int status;
     const char* message;
+    const char* program = "api";
   } rows[] = {
       {"a_fault_is_late_and_sticky", 1, "faults.cu:[0-9]+: error: .*store"},
       {"failed_assertion", 1, "value \\+ threadIdx.x < 40"},
@@ -55,9 +57,19 @@ TEST(Messages, SayWhatWentWrongAndSetTheStatus) {
       {"bad_shapes_do_not_run", 0,
        "warning: .*count_threads.* does not run: its grid is \\(0, 1, 1\\)"},
       {"bad_copies_write_nothing", 0, "cudaMemcpy fails .* destination has 16 bytes .* 17 are"},
+      {"a_surface_traps_outside", 1, "textures.cu:[0-9]+: error: out-of-bounds access at .8, 0, 0.",
+       "features"},
+      {"a_destroyed_texture_is_a_fault", 1, "is not a texture object", "features"},
+      {"what_a_graph_cannot_hold_ends_its_capture", 0, "cudaMalloc fails .* is being captured",
+       "features"},
+      {"a_cubin_keeps_its_source_lines", 1, "kernels.cu:5: error: out-of-bounds load", "driver"},
+      {"a_cubin_without_ptx_is_refused", 2, "bare.cubin: error: .*no PTX.*-lineinfo", "driver"},
+      {"arguments_come_in_one_buffer", 0,
+       "cuLaunchKernel fails with CUDA_ERROR_INVALID_VALUE: .* take 16 bytes", "driver"},
+      {"unsupported_functions_are_named", 2, "cuMemAddressReserve is not supported", "driver"},
   };
   for (const auto& row : rows) {
-    const ProcessResult result = run_case("api", row.name);
+    const ProcessResult result = run_case(row.program, row.name);
     EXPECT_EQ(result.status, row.status) << row.name;
     EXPECT_THAT(result.errors, ContainsRegex(row.message));
     EXPECT_THAT(result.output, Not(HasSubstr("failed")));

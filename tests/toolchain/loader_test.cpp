@@ -251,8 +251,8 @@ TEST_F(Compiler, BuildsAProgramThatLanewiseCanRun) {
   EXPECT_THAT(lines_of(module, "accumulate", ptx::Opcode::st), ElementsAre("my app.cu:11"));
 
   std::string bytes = read_file(path("my app"));
-  bytes.replace(bytes.find("libcudart.so.13"), 15, "libcudart.so.12");
-  EXPECT_THAT(input_error([&] { check_runnable(write("old", bytes)); }), HasSubstr("CUDA 12"));
+  bytes.replace(bytes.find("libcudart.so.13"), 15, "libcudart.so.11");
+  EXPECT_THAT(input_error([&] { check_runnable(write("old", bytes)); }), HasSubstr("CUDA 11"));
 }
 
 TEST_F(Compiler, PassesFlagsAndPointsAtTheFirstError) {

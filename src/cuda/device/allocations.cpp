@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <vector>
 
+#include "cuda/device/contexts.hpp"
 #include "cuda/device/failure.hpp"
 
 namespace lanewise::cuda {
@@ -30,6 +32,11 @@ std::uint64_t Allocations::free_bytes() const {
   return capacity_ - std::min(used, capacity_);
 }
 
+Allocations::Allocation& Allocations::add(const void* begin, MemoryKind kind, std::size_t bytes,
+                                          unsigned flags) {
+  return allocations_[begin] = {kind, bytes, flags, {}, {}, {Contexts::current(), ++last_serial_}};
+}
+
 void* Allocations::allocate(std::size_t bytes, MemoryKind kind, unsigned flags) {
   if (bytes == 0) return nullptr;
   if (kind == MemoryKind::device && bytes > free_bytes()) {
@@ -43,26 +50,43 @@ void* Allocations::allocate(std::size_t bytes, MemoryKind kind, unsigned flags) 
     throw Failure(cudaErrorMemoryAllocation,
                   fmt::format("the host has no room for {} more bytes", bytes));
   }
-  allocations_.emplace(begin, Allocation{kind, bytes, flags, nullptr});
+  add(begin, kind, bytes, flags);
   return begin;
 }
 
-void* Allocations::allocate_from(const std::shared_ptr<Pool>& pool, std::size_t bytes) {
+void* Allocations::allocate_from(void* handle, const std::shared_ptr<Pool>& pool,
+                                 std::size_t bytes) {
   require(pool->max_bytes == 0 || bytes <= pool->max_bytes - pool->used, cudaErrorMemoryAllocation);
   void* begin = allocate(bytes, MemoryKind::device);
   if (begin == nullptr) return nullptr;
   allocations_.at(begin).pool = pool;
+  allocations_.at(begin).identity.pool = handle;
   pool->used += bytes;
   pool->used_high = std::max(pool->used_high, pool->used);
   pool->reserved_high = std::max(pool->reserved_high, pool->used);
   return begin;
 }
 
+std::shared_ptr<void> Allocations::reserve(std::size_t bytes) {
+  void* begin = allocate(bytes, MemoryKind::device);
+  allocations_.erase(begin);
+  return {begin, [this](void* storage) { memory_.release(storage); }};
+}
+
+void Allocations::activate(const std::shared_ptr<void>& storage, std::size_t bytes) {
+  if (allocations_.contains(storage.get())) {
+    throw Failure(cudaErrorInvalidValue,
+                  "what the graph allocated in its last launch has not been freed; free it, or "
+                  "instantiate with cudaGraphInstantiateFlagAutoFreeOnLaunch");
+  }
+  add(storage.get(), MemoryKind::device, bytes, 0).storage = storage;
+}
+
 void Allocations::register_host(void* begin, std::size_t bytes, unsigned flags) {
   require(begin != nullptr && bytes != 0 && bytes < kMaxBytes);
   if (const auto region = memory_.find(begin)) require(region->kind == MemoryKind::registered);
   require(memory_.add_region(begin, bytes), cudaErrorHostMemoryAlreadyRegistered);
-  allocations_.emplace(begin, Allocation{MemoryKind::registered, bytes, flags, nullptr});
+  add(begin, MemoryKind::registered, bytes, flags);
 }
 
 bool Allocations::release(const void* begin, std::initializer_list<MemoryKind> kinds) {
@@ -71,16 +95,35 @@ bool Allocations::release(const void* begin, std::initializer_list<MemoryKind> k
   const Allocation& allocation = found->second;
   if (std::ranges::find(kinds, allocation.kind) == kinds.end()) return false;
   if (allocation.pool) allocation.pool->used -= allocation.bytes;
+  const bool released = allocation.storage || memory_.release(begin);
   allocations_.erase(found);
   advice_.erase(begin);
-  return memory_.release(begin);
+  return released;
 }
 
 void Allocations::clear() {
-  for (const auto& [begin, allocation] : allocations_) memory_.release(begin);
+  for (const auto& [begin, allocation] : allocations_) {
+    if (!allocation.storage) memory_.release(begin);
+  }
   allocations_.clear();
   advice_.clear();
   memory_.release_all(MemoryKind::heap);
+}
+
+void Allocations::release_owned_by(const void* context) {
+  std::vector<std::pair<const void*, MemoryKind>> owned;
+  for (const auto& [begin, allocation] : allocations_) {
+    // A pool's memory is the device's.
+    if (allocation.identity.context == context && !allocation.pool) {
+      owned.emplace_back(begin, allocation.kind);
+    }
+  }
+  for (const auto& [begin, kind] : owned) release(begin, {kind});
+}
+
+Allocations::Identity Allocations::identity(const engine::Region& region) const {
+  const auto found = allocations_.find(start_of(region));
+  return found == allocations_.end() ? Identity{} : found->second.identity;
 }
 
 unsigned Allocations::host_flags(const void* pointer) const {

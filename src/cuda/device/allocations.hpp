@@ -40,7 +40,12 @@ class Allocations {
 
   // Null for no bytes.
   void* allocate(std::size_t bytes, engine::MemoryKind kind, unsigned flags = 0);
-  void* allocate_from(const std::shared_ptr<Pool>& pool, std::size_t bytes);
+  void* allocate_from(void* handle, const std::shared_ptr<Pool>& pool, std::size_t bytes);
+
+  // A graph's memory is held for as long as the graph is. Each launch makes it an allocation.
+  std::shared_ptr<void> reserve(std::size_t bytes);
+  void activate(const std::shared_ptr<void>& storage, std::size_t bytes);
+
   void register_host(void* begin, std::size_t bytes, unsigned flags);
 
   // False unless an allocation of one of those kinds starts at `begin`.
@@ -48,6 +53,16 @@ class Allocations {
 
   // Releases all but the variables of modules.
   void clear();
+
+  // An allocation belongs to the context that was current when it was made.
+  void release_owned_by(const void* context);
+
+  struct Identity {
+    void* context = nullptr;
+    std::uint64_t serial = 0;
+    void* pool = nullptr;
+  };
+  Identity identity(const engine::Region& region) const;  // empty for a module's variable
 
   // The flags of the pinned or registered memory that holds an address.
   unsigned host_flags(const void* pointer) const;
@@ -61,9 +76,14 @@ class Allocations {
     std::size_t bytes;
     unsigned flags;
     std::shared_ptr<Pool> pool;
+    std::shared_ptr<void> storage;  // of a graph's memory
+    Identity identity;
   };
 
+  Allocation& add(const void* begin, engine::MemoryKind kind, std::size_t bytes, unsigned flags);
+
   std::uint64_t capacity_;
+  std::uint64_t last_serial_ = 0;
   engine::DeviceMemory memory_;
   std::map<const void*, Allocation> allocations_;
   std::map<const void*, RegionAdvice> advice_;

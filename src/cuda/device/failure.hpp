@@ -41,7 +41,7 @@ inline void require(bool condition, cudaError_t code = cudaErrorInvalidValue) {
 }
 
 [[noreturn]] inline void unsupported(const std::string& what, std::string fix = {}) {
-  if (fix.empty()) fix = "docs/cuda-runtime.md lists what is supported";
+  if (fix.empty()) fix = "docs/cuda-runtime.md and docs/driver-api.md list what is supported";
   throw Refusal(cudaErrorNotSupported,
                 InputError({}, what + " is not supported by Lanewise", std::move(fix)));
 }

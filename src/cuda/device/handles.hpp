@@ -2,8 +2,6 @@
 // in any table, so a stale one or one of the wrong kind is an error and not a crash.
 #pragma once
 
-#include <atomic>
-#include <cstdint>
 #include <memory>
 #include <unordered_map>
 #include <utility>
@@ -12,12 +10,7 @@
 
 namespace lanewise::cuda {
 
-inline void* new_handle() {
-  // Small values have meanings of their own, such as cudaStreamLegacy.
-  constexpr std::uintptr_t kStep = 16;
-  static std::atomic<std::uintptr_t> last = 0x1000;
-  return reinterpret_cast<void*>(last += kStep);
-}
+void* new_handle();
 
 template <typename Object>
 class HandleTable {

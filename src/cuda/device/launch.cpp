@@ -1,17 +1,21 @@
 #include "cuda/device/launch.hpp"
 
+#include <cuda.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cuda/device/failure.hpp"
 #include "cuda/device/resources.hpp"
+#include "profile/session.hpp"
+#include "support/align.hpp"
 #include "support/demangle.hpp"
 
 namespace lanewise::cuda {
@@ -54,14 +58,20 @@ void check_resources(const model::Device& gpu, const Function& function,
   }
 }
 
-std::vector<std::byte> pack_parameters(const engine::Kernel& kernel, void** arguments) {
-  std::vector<std::byte> bytes(kernel.parameter_bytes);
-  for (std::size_t index = 0; index < kernel.parameters.size(); ++index) {
-    require(arguments != nullptr && arguments[index] != nullptr);
-    const engine::Parameter& parameter = kernel.parameters[index];
-    std::memcpy(bytes.data() + parameter.offset, arguments[index], parameter.size);
+// `extra` is a list of keys and values, which ends with a null key.
+std::span<const std::byte> buffer_in(void** extra) {
+  const void* buffer = nullptr;
+  const std::size_t* size = nullptr;
+  for (; extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) {
+      buffer = extra[1];
+    } else {
+      require(extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE);
+      size = static_cast<const std::size_t*>(extra[1]);
+    }
   }
-  return bytes;
+  require(size == nullptr || *size == 0 || buffer != nullptr);
+  return {static_cast<const std::byte*>(buffer), size != nullptr ? *size : 0};
 }
 
 cudaError_t code_of(engine::FaultKind kind) {
@@ -86,9 +96,8 @@ bool launches_block() {
   return blocking;
 }
 
-}  // namespace
-
-void launch(VirtualDevice& device, const Function& function, const LaunchRequest& request) {
+engine::Launch describe(VirtualDevice& device, const Function& function,
+                        const LaunchRequest& request) {
   const model::Device& gpu = device.gpu();
   const engine::Kernel& kernel = *function.kernel;
   if (kernel.definition().required_cluster) {
@@ -104,12 +113,11 @@ void launch(VirtualDevice& device, const Function& function, const LaunchRequest
                        request.grid.count(), gpu.name, resident));
   }
 
-  const std::vector<std::byte> parameters = pack_parameters(kernel, request.arguments);
   const engine::Launch description{
       .grid = request.grid,
       .block = request.block,
       .dynamic_shared_bytes = static_cast<std::uint32_t>(request.dynamic_shared_bytes),
-      .parameters = parameters,
+      .parameters = request.parameters,
       .cooperative = request.cooperative,
       .limits = {.multiprocessors = gpu.sm_count,
                  .resident_blocks = std::max(resident, gpu.sm_count),
@@ -118,9 +126,44 @@ void launch(VirtualDevice& device, const Function& function, const LaunchRequest
   if (const auto problem = engine::check_shape(kernel, description)) {
     refuse(function, cudaErrorInvalidValue, *problem);
   }
+  return description;
+}
 
-  if (!device.ready(request.stream)) return;
-  const engine::LaunchResult result = device.session().launch(kernel, description);
+}  // namespace
+
+std::vector<std::byte> pack_parameters(const Function& function, void** arguments, void** extra) {
+  const engine::Kernel& kernel = *function.kernel;
+  std::vector<std::byte> bytes(kernel.parameter_bytes);
+  if (bytes.empty()) return bytes;
+  require((arguments == nullptr) != (extra == nullptr));
+  if (extra == nullptr) {
+    for (std::size_t index = 0; index < kernel.parameters.size(); ++index) {
+      require(arguments[index] != nullptr);
+      const engine::Parameter& parameter = kernel.parameters[index];
+      std::memcpy(bytes.data() + parameter.offset, arguments[index], parameter.size);
+    }
+    return bytes;
+  }
+  const std::span<const std::byte> buffer = buffer_in(extra);
+  const std::size_t needed = kernel.parameters.back().offset + kernel.parameters.back().size;
+  // A structure of arguments may end in padding.
+  if (buffer.size() < needed || buffer.size() > align_up(needed, alignof(std::max_align_t))) {
+    refuse(function, buffer.size() < needed ? cudaErrorInvalidValue : cudaErrorLaunchOutOfResources,
+           fmt::format("its {} parameters take {} bytes, and the arguments have {}; check their "
+                       "number and types",
+                       kernel.parameters.size(), needed, buffer.size()));
+  }
+  std::memcpy(bytes.data(), buffer.data(), needed);
+  return bytes;
+}
+
+void check_launch(VirtualDevice& device, const Function& function, const LaunchRequest& request) {
+  describe(device, function, request);
+}
+
+void launch(VirtualDevice& device, const Function& function, const LaunchRequest& request) {
+  const engine::LaunchResult result =
+      device.session().launch(*function.kernel, describe(device, function, request));
   if (result.fault) device.set_fault(code_of(result.fault->kind));
   if (launches_block()) device.report_fault();
 }

@@ -4,6 +4,7 @@
 #include <driver_types.h>
 
 #include <cstddef>
+#include <vector>
 
 #include "cuda/device/module.hpp"
 #include "cuda/device/virtual_device.hpp"
@@ -15,13 +16,18 @@ struct LaunchRequest {
   engine::Dim3 grid;
   engine::Dim3 block;
   std::size_t dynamic_shared_bytes = 0;
-  cudaStream_t stream = nullptr;
   bool cooperative = false;
-  void** arguments = nullptr;  // one pointer for each parameter
+  std::vector<std::byte> parameters;
 };
 
-// Throws Failure for a launch that CUDA refuses. A fault in the kernel is left on the device for
-// the next synchronising call, unless CUDA_LAUNCH_BLOCKING is 1.
+// From one pointer for each parameter, or from the buffer that the driver API's `extra` names.
+std::vector<std::byte> pack_parameters(const Function& function, void** arguments, void** extra);
+
+// Throws Failure for a launch that CUDA refuses.
+void check_launch(VirtualDevice& device, const Function& function, const LaunchRequest& request);
+
+// A fault in the kernel is left on the device for the next synchronising call, unless
+// CUDA_LAUNCH_BLOCKING is 1.
 void launch(VirtualDevice& device, const Function& function, const LaunchRequest& request);
 
 }  // namespace lanewise::cuda

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "cuda/device/failure.hpp"
+#include "profile/session.hpp"
+#include "ptx/printer.hpp"
 
 namespace lanewise::cuda {
 namespace {
@@ -26,6 +28,14 @@ void warn_if_too_new(VirtualDevice& device, const ptx::Module& module) {
       fix));
 }
 
+// A profile keeps only the text, so the lines that a cubin knows must stand in it.
+void write_in_source_lines(toolchain::PtxText& text) {
+  if (!text.cubin) return;
+  text.relocatable = false;
+  text.text = ptx::print(toolchain::parse_and_link({text}).front());
+  text.cubin.reset();
+}
+
 }  // namespace
 
 engine::Program& Module::program(VirtualDevice& device) {
@@ -34,6 +44,7 @@ engine::Program& Module::program(VirtualDevice& device) {
     try {
       auto texts = source_(device.gpu().architecture);
       code = cudaErrorInvalidPtx;
+      for (toolchain::PtxText& text : texts) write_in_source_lines(text);
       program_ = device.session().load(std::move(texts), device.memory());
       warn_if_too_new(device, program_->module());
     } catch (const InputError& error) {
@@ -54,8 +65,15 @@ Function& Module::function(VirtualDevice& device, const std::string& name) {
   }
 }
 
+const ptx::Module& Module::definition(VirtualDevice& device) { return program(device).module(); }
+
+std::optional<engine::Region> Module::find_variable(VirtualDevice& device,
+                                                    const std::string& name) {
+  return program(device).variable(name);
+}
+
 engine::Region Module::variable(VirtualDevice& device, const std::string& name) {
-  const auto region = program(device).variable(name);
+  const auto region = find_variable(device, name);
   if (!region) throw Failure(cudaErrorInvalidSymbol, "the PTX has no variable " + name);
   return *region;
 }

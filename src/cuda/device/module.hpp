@@ -33,6 +33,8 @@ class Module {
   // Each throws Refusal if the code cannot be loaded or run.
   Function& function(VirtualDevice& device, const std::string& name);
   engine::Region variable(VirtualDevice& device, const std::string& name);
+  std::optional<engine::Region> find_variable(VirtualDevice& device, const std::string& name);
+  const ptx::Module& definition(VirtualDevice& device);
 
   // Variables and function attributes get their first values again.
   void reset();

@@ -1,5 +1,6 @@
 #include "cuda/device/properties.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <string_view>
@@ -7,17 +8,43 @@
 
 #include "cuda/device/allocations.hpp"
 #include "cuda/device/failure.hpp"
+#include "cuda/device/textures.hpp"
 
 namespace lanewise::cuda {
 namespace {
 
-constexpr int kTexturePitchAlignment = 32;
 constexpr int kCopyEngines = 2;
 
 // From the programming guide's table of arithmetic throughput.
 int single_to_double_ratio(const model::Device& gpu) {
   if (gpu.minor() == 0 && gpu.major() <= 10) return 2;
   return gpu.architecture < 80 ? 32 : 64;
+}
+
+void set_texture_limits(cudaDeviceProp& to) {
+  const auto set = [](int* field, std::initializer_list<int> limits) {
+    std::ranges::copy(limits, field);
+  };
+  to.maxTexture1D = kMaxTextureWidth;
+  to.maxTexture1DMipmap = to.maxTextureCubemap = kMaxLayerSide;
+  to.maxSurface1D = to.maxSurfaceCubemap = kMaxLayerSide;
+  set(to.maxTexture2DLinear, {kMaxTextureWidth, kMaxTextureHeight, kMaxBufferTexels});
+  for (int* field : {to.maxTexture2D, to.maxSurface2D}) {
+    set(field, {kMaxTextureWidth, kMaxTextureHeight});
+  }
+  for (int* field : {to.maxTexture2DMipmap, to.maxTexture2DGather}) {
+    set(field, {kMaxLayerSide, kMaxLayerSide});
+  }
+  for (int* field : {to.maxTexture3D, to.maxTexture3DAlt, to.maxSurface3D}) {
+    set(field, {kMaxVolumeSide, kMaxVolumeSide, kMaxVolumeSide});
+  }
+  for (int* field : {to.maxTexture1DLayered, to.maxTextureCubemapLayered, to.maxSurface1DLayered,
+                     to.maxSurfaceCubemapLayered}) {
+    set(field, {kMaxLayerSide, kMaxLayers});
+  }
+  for (int* field : {to.maxTexture2DLayered, to.maxSurface2DLayered}) {
+    set(field, {kMaxLayerSide, kMaxLayerSide, kMaxLayers});
+  }
 }
 
 }  // namespace
@@ -57,6 +84,47 @@ int attribute_of(const model::Device& gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrTexturePitchAlignment: return kTexturePitchAlignment;
     case cudaDevAttrAsyncEngineCount: return kCopyEngines;
     case cudaDevAttrNumaId: return -1;
+
+    case cudaDevAttrMaxTexture1DLinearWidth:
+    case cudaDevAttrMaxTexture2DLinearPitch: return kMaxBufferTexels;
+    case cudaDevAttrMaxTexture1DWidth:
+    case cudaDevAttrMaxTexture2DWidth:
+    case cudaDevAttrMaxTexture2DLinearWidth:
+    case cudaDevAttrMaxSurface2DWidth: return kMaxTextureWidth;
+    case cudaDevAttrMaxTexture2DHeight:
+    case cudaDevAttrMaxTexture2DLinearHeight:
+    case cudaDevAttrMaxSurface2DHeight: return kMaxTextureHeight;
+    case cudaDevAttrMaxTexture3DWidth:
+    case cudaDevAttrMaxTexture3DHeight:
+    case cudaDevAttrMaxTexture3DDepth:
+    case cudaDevAttrMaxTexture3DWidthAlt:
+    case cudaDevAttrMaxTexture3DHeightAlt:
+    case cudaDevAttrMaxTexture3DDepthAlt:
+    case cudaDevAttrMaxSurface3DWidth:
+    case cudaDevAttrMaxSurface3DHeight:
+    case cudaDevAttrMaxSurface3DDepth: return kMaxVolumeSide;
+    case cudaDevAttrMaxTexture1DLayeredWidth:
+    case cudaDevAttrMaxTexture1DMipmappedWidth:
+    case cudaDevAttrMaxTexture2DLayeredWidth:
+    case cudaDevAttrMaxTexture2DLayeredHeight:
+    case cudaDevAttrMaxTexture2DMipmappedWidth:
+    case cudaDevAttrMaxTexture2DMipmappedHeight:
+    case cudaDevAttrMaxTexture2DGatherWidth:
+    case cudaDevAttrMaxTexture2DGatherHeight:
+    case cudaDevAttrMaxTextureCubemapWidth:
+    case cudaDevAttrMaxTextureCubemapLayeredWidth:
+    case cudaDevAttrMaxSurface1DWidth:
+    case cudaDevAttrMaxSurface1DLayeredWidth:
+    case cudaDevAttrMaxSurface2DLayeredWidth:
+    case cudaDevAttrMaxSurface2DLayeredHeight:
+    case cudaDevAttrMaxSurfaceCubemapWidth:
+    case cudaDevAttrMaxSurfaceCubemapLayeredWidth: return kMaxLayerSide;
+    case cudaDevAttrMaxTexture1DLayeredLayers:
+    case cudaDevAttrMaxTexture2DLayeredLayers:
+    case cudaDevAttrMaxTextureCubemapLayeredLayers:
+    case cudaDevAttrMaxSurface1DLayeredLayers:
+    case cudaDevAttrMaxSurface2DLayeredLayers:
+    case cudaDevAttrMaxSurfaceCubemapLayeredLayers: return kMaxLayers;
 
     case cudaDevAttrPciBusId:
     case cudaDevAttrMemSyncDomainCount:
@@ -132,6 +200,7 @@ cudaDeviceProp properties_of(const model::Device& gpu) {
     properties.maxThreadsDim[axis] = gpu.max_block_size[axis];
     properties.maxGridSize[axis] = gpu.max_grid_size[axis];
   }
+  set_texture_limits(properties);
   properties.totalGlobalMem = gpu.memory_bytes;
   gpu.product.copy(properties.name, sizeof properties.name - 1);
   std::string_view("Lanewise virtual").copy(properties.uuid.bytes, sizeof properties.uuid.bytes);

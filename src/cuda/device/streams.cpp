@@ -3,7 +3,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "cuda/device/contexts.hpp"
+
 namespace lanewise::cuda {
+
+void Capture::abandon(cudaError_t code, const std::string& cause) {
+  is_invalidated = true;
+  throw Failure(code, cause);
+}
+
+cudaStreamCaptureMode& thread_capture_mode() {
+  thread_local cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
+  return mode;
+}
 
 bool are_ordered(const Stream& left, const Stream& right) {
   const bool both_blocking = ((left.flags | right.flags) & cudaStreamNonBlocking) == 0;
@@ -19,6 +31,7 @@ float elapsed_milliseconds(const Event& start, const Event& end) {
 
 void* Streams::add(Stream stream) {
   stream.id = ++last_id_;
+  stream.context = Contexts::current();
   return table_.add(std::move(stream));
 }
 
@@ -30,19 +43,73 @@ cudaStream_t Streams::create(unsigned flags, int priority) {
 
 void Streams::destroy(cudaStream_t handle) { table_.remove(handle); }
 
-void Streams::clear() { table_.clear(); }
+void Streams::clear() {
+  table_.clear();
+  captured_.clear();
+}
 
 std::shared_ptr<Stream> Streams::at(cudaStream_t handle) {
+  thread_local void* own = nullptr;
+  // An entry point's per-thread form is the same function as its plain one. Only a capture shows
+  // the difference, and then null cannot be meant as the legacy stream.
+  if (handle == nullptr && !captured_.empty() && table_.contains(own) && table_.at(own)->capture) {
+    return table_.at(own);
+  }
   if (handle == nullptr || handle == cudaStreamLegacy) {
     if (!table_.contains(legacy_)) legacy_ = add({.legacy = true});
     return table_.at(legacy_);
   }
   if (handle == cudaStreamPerThread) {
-    thread_local void* own = nullptr;
     if (!table_.contains(own)) own = add({});
     return table_.at(own);
   }
   return table_.at(handle);
+}
+
+void Streams::join_capture(const std::shared_ptr<Stream>& stream,
+                           std::shared_ptr<Capture> capture) {
+  stream->capture = std::move(capture);
+  stream->frontier.clear();
+  captured_.push_back(stream);
+}
+
+std::vector<std::shared_ptr<Stream>> Streams::leave_capture(Capture& capture) {
+  capture.has_ended = true;
+  std::vector<std::shared_ptr<Stream>> members;
+  for (const auto& stream : captured_) {
+    if (stream->capture.get() != &capture) continue;
+    members.push_back(stream);
+    stream->capture.reset();
+  }
+  std::erase_if(captured_, [](const auto& stream) { return !stream->capture; });
+  return members;
+}
+
+void Streams::require_uncaptured(const Stream& stream) const {
+  if (stream.capture) {
+    stream.capture->abandon(cudaErrorStreamCaptureUnsupported,
+                            "the stream is being captured, and a graph cannot hold this call");
+  }
+  for (const auto& other : captured_) {
+    if (!are_ordered(stream, *other)) continue;
+    other->capture->abandon(cudaErrorStreamCaptureImplicit,
+                            "the legacy default stream would wait for a stream that is being "
+                            "captured; use the call's Async form in that stream");
+  }
+}
+
+void Streams::require_no_capture() const {
+  const cudaStreamCaptureMode own = thread_capture_mode();
+  for (const auto& stream : captured_) {
+    Capture& capture = *stream->capture;
+    if (own == cudaStreamCaptureModeRelaxed || capture.mode == cudaStreamCaptureModeRelaxed)
+      continue;
+    if (capture.thread == std::this_thread::get_id() ||
+        (own == cudaStreamCaptureModeGlobal && capture.mode == cudaStreamCaptureModeGlobal)) {
+      capture.abandon(cudaErrorStreamCaptureUnsupported,
+                      "a stream is being captured; make this call before the capture begins");
+    }
+  }
 }
 
 }  // namespace lanewise::cuda

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -73,12 +74,20 @@ void copy(const engine::DeviceMemory& memory, const Placement& to, const Placeme
   });
 }
 
-void fill(const engine::DeviceMemory& memory, const Placement& to, std::uint8_t value,
-          const Box& box) {
+void fill(const engine::DeviceMemory& memory, const Placement& to, std::uint32_t value,
+          unsigned value_bytes, const Box& box) {
   if (is_empty(box)) return;
   check_range(memory, "destination", to, box);
+  require((reinterpret_cast<std::uintptr_t>(to.begin) | to.row_pitch) % value_bytes == 0);
   for_each_row(box, [&](std::size_t row, std::size_t slice) {
-    std::memset(row_of(to, row, slice), value, box.width);
+    void* start = row_of(to, row, slice);
+    if (value_bytes == 4) {
+      std::fill_n(static_cast<std::uint32_t*>(start), box.width / 4, value);
+    } else if (value_bytes == 2) {
+      std::fill_n(static_cast<std::uint16_t*>(start), box.width / 2, value);
+    } else {
+      std::memset(start, static_cast<std::uint8_t>(value), box.width);
+    }
   });
 }
 

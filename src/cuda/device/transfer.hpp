@@ -29,7 +29,8 @@ std::size_t checked_sum(std::size_t left, std::size_t right);
 
 void copy(const engine::DeviceMemory& memory, const Placement& to, const Placement& from,
           const Box& box);
-void fill(const engine::DeviceMemory& memory, const Placement& to, std::uint8_t value,
-          const Box& box);
+// Repeats the low 1, 2 or 4 bytes of `value`.
+void fill(const engine::DeviceMemory& memory, const Placement& to, std::uint32_t value,
+          unsigned value_bytes, const Box& box);
 
 }  // namespace lanewise::cuda

@@ -5,13 +5,23 @@
 #include <algorithm>
 #include <atomic>
 
+#include "profile/session.hpp"
+
 namespace lanewise::cuda {
 namespace {
 
+thread_local bool is_visiting = false;
 std::atomic<bool> forked = false;
 std::atomic<cudaError_t> reported_fault = cudaSuccess;
 
 }  // namespace
+
+VirtualDevice::Visit::Visit() {
+  require(!is_visiting, cudaErrorNotPermitted);
+  is_visiting = true;
+}
+
+VirtualDevice::Visit::~Visit() { is_visiting = false; }
 
 VirtualDevice& VirtualDevice::instance() {
   // The child has none of the engine's threads, and perhaps a mutex that stays locked.
@@ -25,9 +35,21 @@ bool VirtualDevice::is_forked() { return forked; }
 cudaError_t VirtualDevice::sticky_error() { return reported_fault; }
 
 VirtualDevice::VirtualDevice()
-    : gpu_(model::find_device(session_.settings().gpu)), allocations_(gpu_.memory_bytes) {
+    : session_(std::make_unique<profile::Session>()),
+      gpu_(model::find_device(session_->settings().gpu)),
+      allocations_(gpu_.memory_bytes) {
   reset();
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
+}
+
+VirtualDevice::~VirtualDevice() = default;
+
+void VirtualDevice::record_error(const InputError& error) { session_->record_error(error); }
+void VirtualDevice::record_failure(const std::string& message) {
+  session_->record_failure(message);
+}
+void VirtualDevice::record_warning(const std::string& message) {
+  session_->record_warning(message);
 }
 
 bool VirtualDevice::is_blocked(const Stream& stream) const {
@@ -41,12 +63,14 @@ void VirtualDevice::wait_for_host_functions() {
 
 bool VirtualDevice::ready(cudaStream_t stream) {
   const auto held = streams_.at(stream);
+  streams_.require_uncaptured(*held);
   while (is_blocked(*held)) host_function_ended_.wait(mutex_);
   return fault_ == cudaSuccess;
 }
 
 bool VirtualDevice::is_idle(cudaStream_t stream) {
   const auto held = streams_.at(stream);
+  streams_.require_uncaptured(*held);
   report_fault();
   return !is_blocked(*held);
 }
@@ -56,6 +80,7 @@ void VirtualDevice::synchronize(cudaStream_t stream) {
 }
 
 void VirtualDevice::synchronize() {
+  streams_.require_no_capture();
   wait_for_host_functions();
   report_fault();
 }
@@ -81,6 +106,7 @@ void VirtualDevice::run_on_host(cudaStream_t stream,
 void VirtualDevice::reset() {
   wait_for_host_functions();
   allocations_.clear();
+  textures_.clear();
   streams_.clear();
   events_.clear();
   pools_.clear();

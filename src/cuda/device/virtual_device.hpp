@@ -13,12 +13,17 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "cuda/device/allocations.hpp"
 #include "cuda/device/handles.hpp"
 #include "cuda/device/streams.hpp"
+#include "cuda/device/textures.hpp"
 #include "model/device.hpp"
-#include "profile/session.hpp"
+
+namespace lanewise::profile {
+class Session;
+}  // namespace lanewise::profile
 
 namespace lanewise::cuda {
 
@@ -36,25 +41,41 @@ struct DeviceSettings {
 
 class VirtualDevice {
  public:
+  // Marks the thread as being inside an entry point, of any face. Throws if it is already.
+  class Visit {
+   public:
+    Visit();
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+    ~Visit();
+  };
+
   // Made on first use and never destroyed, since static destructors call CUDA. Throws InputError
   // for faulty settings, and Failure in a child that was forked after that first use.
   static VirtualDevice& instance();
   static bool is_forked();
 
   std::mutex& mutex() { return mutex_; }
-  profile::Session& session() { return session_; }
+  profile::Session& session() { return *session_; }
   const model::Device& gpu() const { return gpu_; }
   Allocations& allocations() { return allocations_; }
   engine::DeviceMemory& memory() { return allocations_.memory(); }
   Streams& streams() { return streams_; }
   HandleTable<Event>& events() { return events_; }
   HandleTable<Pool>& pools() { return pools_; }
+  Textures& textures() { return textures_; }
   DeviceSettings& settings() { return settings_; }
+
+  // As the session's. Through these a face needs none of the session's code.
+  void record_error(const InputError& error);
+  void record_failure(const std::string& message);
+  void record_warning(const std::string& message);
 
   cudaMemPool_t default_pool() const { return default_pool_; }
   cudaMemPool_t& current_pool() { return current_pool_; }
 
-  // Waits until work in the stream may start. False if it must be dropped, after a fault.
+  // Waits until work in the stream may start. False if it must be dropped, after a fault. Throws
+  // if the stream is being captured.
   [[nodiscard]] bool ready(cudaStream_t stream);
 
   // Whether synchronize(stream) would return at once. Reports a fault as that does.
@@ -79,13 +100,15 @@ class VirtualDevice {
 
  private:
   VirtualDevice();
+  ~VirtualDevice();
   bool is_blocked(const Stream& stream) const;
   void wait_for_host_functions();
 
   std::mutex mutex_;
-  profile::Session session_;
+  std::unique_ptr<profile::Session> session_;
   model::Device gpu_;
   Allocations allocations_;
+  Textures textures_{allocations_};
   Streams streams_;
   HandleTable<Event> events_;
   HandleTable<Pool> pools_{cudaErrorInvalidValue};

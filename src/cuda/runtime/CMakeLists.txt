@@ -12,21 +12,17 @@ set(enumerator "^ +(cudaSuccess|cudaError[A-Za-z0-9]+) += .*")
 file(STRINGS ${LANEWISE_CUDA_ROOT}/include/driver_types.h error_names REGEX ${enumerator})
 list(TRANSFORM error_names REPLACE ${enumerator} "LANEWISE_ERROR(\\1)")
 
-foreach(table entry_points error_names)
-  list(JOIN ${table} "\n" rows)
-  file(CONFIGURE OUTPUT ${table}.def CONTENT "${rows}\n")
-endforeach()
+lanewise_cuda_table(entry_points.def ${entry_points})
+lanewise_cuda_table(error_names.def ${error_names})
 
+# CUDA 12's runtime and the driver API are built on these entry points too.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(lanewise_cudart SHARED ${sources})
-target_include_directories(lanewise_cudart PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+add_library(lanewise_cuda_runtime STATIC ${sources})
+set_target_properties(lanewise_cuda_runtime PROPERTIES CXX_VISIBILITY_PRESET default)
+target_include_directories(lanewise_cuda_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(lanewise_cuda_runtime PUBLIC CUDA_ENABLE_DEPRECATED)
+target_link_libraries(lanewise_cuda_runtime PUBLIC lanewise_cuda_device ${CMAKE_DL_LIBS})
+
+add_library(lanewise_cudart SHARED $<TARGET_OBJECTS:lanewise_cuda_runtime>)
 target_link_libraries(lanewise_cudart PRIVATE lanewise_cuda_device ${CMAKE_DL_LIBS})
-# exports.map decides what is visible. The library stays loaded to the end, as its threads do.
-target_link_options(lanewise_cudart PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-  LINKER:-z,defs LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
-set_target_properties(lanewise_cudart PROPERTIES
-  OUTPUT_NAME cudart SOVERSION 13
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
-  CXX_VISIBILITY_PRESET default
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+lanewise_cuda_library(lanewise_cudart OUTPUT_NAME cudart SOVERSION 13)

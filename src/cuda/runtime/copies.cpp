@@ -1,33 +1,14 @@
 // The forms of cudaMemcpy and cudaMemset. Each is brought to a box and its placements.
+#include "cuda/runtime/copies.hpp"
+
 #include <fmt/core.h>
 
-#include <optional>
 #include <span>
 
-#include "cuda/device/transfer.hpp"
 #include "cuda/runtime/entry.hpp"
-#include "cuda/runtime/registry.hpp"
 
-using namespace lanewise::cuda;
-
+namespace lanewise::cuda {
 namespace {
-
-// The stream of an asynchronous call, or nothing for a call that synchronises.
-using Order = std::optional<cudaStream_t>;
-constexpr Order kBlocking = std::nullopt;
-
-void copy_in_order(VirtualDevice& device, Order order, Placement to, Placement from, const Box& box,
-                   cudaMemcpyKind kind) {
-  require(static_cast<unsigned>(kind) <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
-  to.on_device = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice;
-  from.on_device = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice;
-  if (device.ready(order.value_or(nullptr))) {
-    copy(device.memory(), to, from, box);
-  } else if (!order || !device.memory().find(to.begin)) {
-    // A copy to pageable memory is complete when it returns, even an asynchronous one.
-    device.report_fault();
-  }
-}
 
 void check_pitch(std::size_t pitch, std::size_t row_bytes, cudaError_t code) {
   if (row_bytes <= pitch) return;
@@ -38,11 +19,131 @@ void copy_2d(VirtualDevice& device, Order order, void* to, std::size_t to_pitch,
              std::size_t from_pitch, const Box& box, cudaMemcpyKind kind) {
   check_pitch(to_pitch, box.width, cudaErrorInvalidPitchValue);
   check_pitch(from_pitch, box.width, cudaErrorInvalidPitchValue);
-  copy_in_order(device, order, {.begin = to, .row_pitch = to_pitch},
-                {.begin = from, .row_pitch = from_pitch}, box, kind);
+  copy_in_order(device, order,
+                copy_work({.begin = to, .row_pitch = to_pitch},
+                          {.begin = from, .row_pitch = from_pitch}, box, kind));
 }
 
 Box box_of(cudaExtent extent) { return {extent.width, extent.height, extent.depth}; }
+
+// Where an array takes part, the width is in its texels.
+Box box_of(VirtualDevice& device, cudaExtent extent, cudaArray_t to, cudaArray_t from) {
+  const auto texel_bytes = [&](cudaArray_t array) {
+    return device.textures().array(array).texel_bytes();
+  };
+  if (to == nullptr && from == nullptr) return box_of(extent);
+  require(to == nullptr || from == nullptr || texel_bytes(to) == texel_bytes(from));
+  return {checked_product(extent.width, texel_bytes(to != nullptr ? to : from)), extent.height,
+          extent.depth};
+}
+
+Placement place_in_array(VirtualDevice& device, cudaArray_t handle, cudaPos texel, const Box& box) {
+  const Array& array = device.textures().array(handle);
+  return array.place({checked_product(texel.x, array.texel_bytes()), texel.y, texel.z}, box);
+}
+
+void copy_3d_peer(VirtualDevice& device, Order order, const cudaMemcpy3DPeerParms& given) {
+  require_device(given.dstDevice);
+  require_device(given.srcDevice);
+  copy_in_order(
+      device, order,
+      copy_work(device, {given.srcArray, given.srcPos, given.srcPtr, given.dstArray, given.dstPos,
+                         given.dstPtr, given.extent, cudaMemcpyDeviceToDevice}));
+}
+
+void copy_peer(VirtualDevice& device, Order order, void* to, int to_device, const void* from,
+               int from_device, std::size_t bytes) {
+  require_device(to_device);
+  require_device(from_device);
+  copy_in_order(device, order, copy_work({to}, {from}, {bytes}, cudaMemcpyDeviceToDevice));
+}
+
+Placement place_symbol(VirtualDevice& device, const void* symbol, std::size_t offset,
+                       std::size_t bytes) {
+  const Symbol found = Registry::instance().variable(symbol);
+  const engine::Region region = found.variable(device);
+  if (offset > region.size || bytes > region.size - offset) {
+    throw Failure(cudaErrorInvalidValue,
+                  fmt::format("{} has {} bytes, and {} from offset {} are asked for", found.name,
+                              region.size, bytes, offset));
+  }
+  return {reinterpret_cast<const void*>(region.begin + offset)};
+}
+
+void require_access_order(cudaMemcpySrcAccessOrder order) {
+  require(order >= cudaMemcpySrcAccessOrderStream && order <= cudaMemcpySrcAccessOrderAny);
+}
+
+cudaArray_t array_of(const cudaMemcpy3DOperand& operand) {
+  return operand.type == cudaMemcpyOperandTypeArray ? operand.op.array.array : nullptr;
+}
+
+Placement place_operand(VirtualDevice& device, const cudaMemcpy3DOperand& operand, const Box& box,
+                        std::size_t texel_bytes) {
+  if (operand.type == cudaMemcpyOperandTypeArray) {
+    const cudaOffset3D& at = operand.op.array.offset;
+    return place_in_array(device, array_of(operand), {at.x, at.y, at.z}, box);
+  }
+  require(operand.type == cudaMemcpyOperandTypePointer);
+  const auto& given = operand.op.ptr;
+  const std::size_t pitch =
+      given.rowLength == 0 ? box.width : checked_product(given.rowLength, texel_bytes);
+  const std::size_t rows = given.layerHeight == 0 ? box.height : given.layerHeight;
+  return place_3d({given.ptr, pitch, box.width, rows}, {}, box, cudaErrorInvalidValue);
+}
+
+void fill_in_order(VirtualDevice& device, cudaStream_t stream, Placement to, int value,
+                   const Box& box) {
+  to.on_device = true;
+  submit(device, stream, FillWork{to, box, static_cast<std::uint8_t>(value)});
+}
+
+void fill_3d(VirtualDevice& device, cudaStream_t stream, const cudaPitchedPtr& pitched, int value,
+             const Box& box) {
+  fill_in_order(device, stream, place_3d(pitched, {}, box, cudaErrorInvalidValue), value, box);
+}
+
+}  // namespace
+
+void copy_in_order(VirtualDevice& device, Order order, const CopyWork& work) {
+  if (order ? submit(device, *order, work) : run(device, nullptr, work)) return;
+  // A copy to pageable memory is complete when it returns, even an asynchronous one.
+  if (!order || !device.memory().find(work.to.begin)) device.report_fault();
+}
+
+CopyWork copy_work(Placement to, Placement from, const Box& box, cudaMemcpyKind kind) {
+  require(static_cast<unsigned>(kind) <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
+  to.on_device |= kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice;
+  from.on_device |= kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice;
+  return {to, from, box};
+}
+
+CopyWork copy_work(VirtualDevice& device, const cudaMemcpy3DParms& given) {
+  const Box box = box_of(device, given.extent, given.dstArray, given.srcArray);
+  const auto place = [&](cudaArray_t array, const cudaPitchedPtr& pitched, cudaPos position) {
+    require(array == nullptr || pitched.ptr == nullptr);
+    return array != nullptr ? place_in_array(device, array, position, box)
+                            : place_3d(pitched, position, box);
+  };
+  CopyWork work = copy_work(place(given.dstArray, given.dstPtr, given.dstPos),
+                            place(given.srcArray, given.srcPtr, given.srcPos), box, given.kind);
+  work.given = given;
+  return work;
+}
+
+CopyWork copy_to_symbol(VirtualDevice& device, const void* symbol, const void* from,
+                        std::size_t bytes, std::size_t offset, cudaMemcpyKind kind) {
+  require(kind != cudaMemcpyHostToHost && kind != cudaMemcpyDeviceToHost,
+          cudaErrorInvalidMemcpyDirection);
+  return copy_work(place_symbol(device, symbol, offset, bytes), {from}, {bytes}, kind);
+}
+
+CopyWork copy_from_symbol(VirtualDevice& device, void* to, const void* symbol, std::size_t bytes,
+                          std::size_t offset, cudaMemcpyKind kind) {
+  require(kind != cudaMemcpyHostToHost && kind != cudaMemcpyHostToDevice,
+          cudaErrorInvalidMemcpyDirection);
+  return copy_work({to}, place_symbol(device, symbol, offset, bytes), {bytes}, kind);
+}
 
 Placement place_3d(const cudaPitchedPtr& pitched, cudaPos position, const Box& box,
                    cudaError_t bad_pitch) {
@@ -61,90 +162,29 @@ Placement place_3d(const cudaPitchedPtr& pitched, cudaPos position, const Box& b
           .slice_pitch = slice_pitch};
 }
 
-template <typename Parameters>
-void copy_3d(VirtualDevice& device, Order order, const Parameters& given, cudaMemcpyKind kind) {
-  if (given.srcArray != nullptr || given.dstArray != nullptr) unsupported("a copy of a cudaArray");
-  const Box box = box_of(given.extent);
-  copy_in_order(device, order,
-                place_3d(given.dstPtr, given.dstPos, box, cudaErrorInvalidPitchValue),
-                place_3d(given.srcPtr, given.srcPos, box, cudaErrorInvalidPitchValue), box, kind);
+FillWork fill_work(const cudaMemsetParams& given) {
+  require(given.elementSize == 1 || given.elementSize == 2 || given.elementSize == 4);
+  const Box box{checked_product(given.width, given.elementSize), given.height};
+  if (given.height > 1) check_pitch(given.pitch, box.width, cudaErrorInvalidValue);
+  return {
+      {given.dst, true, given.height > 1 ? given.pitch : 0}, box, given.value, given.elementSize};
 }
 
-void copy_3d_peer(VirtualDevice& device, Order order, const cudaMemcpy3DPeerParms& given) {
-  require_device(given.dstDevice);
-  require_device(given.srcDevice);
-  copy_3d(device, order, given, cudaMemcpyDeviceToDevice);
-}
+}  // namespace lanewise::cuda
 
-void copy_peer(VirtualDevice& device, Order order, void* to, int to_device, const void* from,
-               int from_device, std::size_t bytes) {
-  require_device(to_device);
-  require_device(from_device);
-  copy_in_order(device, order, {to}, {from}, {bytes}, cudaMemcpyDeviceToDevice);
-}
-
-Placement place_symbol(VirtualDevice& device, const void* symbol, std::size_t offset,
-                       std::size_t bytes) {
-  const Symbol found = Registry::instance().variable(symbol);
-  const lanewise::engine::Region region = found.variable(device);
-  if (offset > region.size || bytes > region.size - offset) {
-    throw Failure(cudaErrorInvalidValue,
-                  fmt::format("{} has {} bytes, and {} from offset {} are asked for", found.name,
-                              region.size, bytes, offset));
-  }
-  return {reinterpret_cast<const void*>(region.begin + offset)};
-}
-
-void copy_to_symbol(VirtualDevice& device, Order order, const void* symbol, const void* from,
-                    std::size_t bytes, std::size_t offset, cudaMemcpyKind kind) {
-  require(kind != cudaMemcpyHostToHost && kind != cudaMemcpyDeviceToHost,
-          cudaErrorInvalidMemcpyDirection);
-  copy_in_order(device, order, place_symbol(device, symbol, offset, bytes), {from}, {bytes}, kind);
-}
-
-void copy_from_symbol(VirtualDevice& device, Order order, void* to, const void* symbol,
-                      std::size_t bytes, std::size_t offset, cudaMemcpyKind kind) {
-  require(kind != cudaMemcpyHostToHost && kind != cudaMemcpyHostToDevice,
-          cudaErrorInvalidMemcpyDirection);
-  copy_in_order(device, order, {to}, place_symbol(device, symbol, offset, bytes), {bytes}, kind);
-}
-
-void require_access_order(cudaMemcpySrcAccessOrder order) {
-  require(order >= cudaMemcpySrcAccessOrderStream && order <= cudaMemcpySrcAccessOrderAny);
-}
-
-Placement place_operand(const cudaMemcpy3DOperand& operand, const Box& box) {
-  if (operand.type == cudaMemcpyOperandTypeArray) unsupported("a copy of a cudaArray");
-  require(operand.type == cudaMemcpyOperandTypePointer);
-  const auto& given = operand.op.ptr;
-  const std::size_t pitch = given.rowLength == 0 ? box.width : given.rowLength;
-  const std::size_t rows = given.layerHeight == 0 ? box.height : given.layerHeight;
-  return place_3d({given.ptr, pitch, box.width, rows}, {}, box, cudaErrorInvalidValue);
-}
-
-void fill_in_order(VirtualDevice& device, cudaStream_t stream, Placement to, int value,
-                   const Box& box) {
-  to.on_device = true;
-  if (device.ready(stream)) fill(device.memory(), to, static_cast<std::uint8_t>(value), box);
-}
-
-void fill_3d(VirtualDevice& device, cudaStream_t stream, const cudaPitchedPtr& pitched, int value,
-             const Box& box) {
-  fill_in_order(device, stream, place_3d(pitched, {}, box, cudaErrorInvalidValue), value, box);
-}
-
-}  // namespace
+using namespace lanewise::cuda;
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
   return call([&](VirtualDevice& device) {
-    copy_in_order(device, kBlocking, {to}, {from}, {bytes}, kind);
+    copy_in_order(device, kBlocking, copy_work({to}, {from}, {bytes}, kind));
   });
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  return call(
-      [&](VirtualDevice& device) { copy_in_order(device, stream, {to}, {from}, {bytes}, kind); });
+  return call([&](VirtualDevice& device) {
+    copy_in_order(device, stream, copy_work({to}, {from}, {bytes}, kind));
+  });
 }
 
 cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
@@ -164,13 +204,14 @@ cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_
 
 cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* given) {
   return call([&](VirtualDevice& device) {
-    copy_3d(device, kBlocking, pointee(given), pointee(given).kind);
+    copy_in_order(device, kBlocking, copy_work(device, pointee(given)));
   });
 }
 
 cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* given, cudaStream_t stream) {
-  return call(
-      [&](VirtualDevice& device) { copy_3d(device, stream, pointee(given), pointee(given).kind); });
+  return call([&](VirtualDevice& device) {
+    copy_in_order(device, stream, copy_work(device, pointee(given)));
+  });
 }
 
 cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* given) {
@@ -198,28 +239,28 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int f
 cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
                                cudaMemcpyKind kind) {
   return call([&](VirtualDevice& device) {
-    copy_to_symbol(device, kBlocking, symbol, from, bytes, offset, kind);
+    copy_in_order(device, kBlocking, copy_to_symbol(device, symbol, from, bytes, offset, kind));
   });
 }
 
 cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
                                     size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
   return call([&](VirtualDevice& device) {
-    copy_to_symbol(device, stream, symbol, from, bytes, offset, kind);
+    copy_in_order(device, stream, copy_to_symbol(device, symbol, from, bytes, offset, kind));
   });
 }
 
 cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
                                  cudaMemcpyKind kind) {
   return call([&](VirtualDevice& device) {
-    copy_from_symbol(device, kBlocking, to, symbol, bytes, offset, kind);
+    copy_in_order(device, kBlocking, copy_from_symbol(device, to, symbol, bytes, offset, kind));
   });
 }
 
 cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
                                       cudaMemcpyKind kind, cudaStream_t stream) {
   return call([&](VirtualDevice& device) {
-    copy_from_symbol(device, stream, to, symbol, bytes, offset, kind);
+    copy_in_order(device, stream, copy_from_symbol(device, to, symbol, bytes, offset, kind));
   });
 }
 
@@ -234,7 +275,8 @@ cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const
       require_access_order(set.srcAccessOrder);
     }
     for (std::size_t index = 0; index < count; ++index) {
-      copy_in_order(device, stream, {to[index]}, {from[index]}, {bytes[index]}, cudaMemcpyDefault);
+      copy_in_order(device, stream,
+                    copy_work({to[index]}, {from[index]}, {bytes[index]}, cudaMemcpyDefault));
     }
   });
 }
@@ -245,9 +287,11 @@ cudaError_t cudaMemcpy3DBatchAsync(size_t count, cudaMemcpy3DBatchOp* copies,
     require(copies != nullptr && count != 0 && flags == 0);
     for (const cudaMemcpy3DBatchOp& given : std::span(copies, count)) {
       require_access_order(given.srcAccessOrder);
-      const Box box = box_of(given.extent);
-      copy_in_order(device, stream, place_operand(given.dst, box), place_operand(given.src, box),
-                    box, cudaMemcpyDefault);
+      const Box box = box_of(device, given.extent, array_of(given.dst), array_of(given.src));
+      const std::size_t texel_bytes = box.width == 0 ? 1 : box.width / given.extent.width;
+      copy_in_order(device, stream,
+                    {place_operand(device, given.dst, box, texel_bytes),
+                     place_operand(device, given.src, box, texel_bytes), box});
     }
   });
 }

@@ -2,9 +2,10 @@
 #include <algorithm>
 #include <string_view>
 
+#include "cuda/device/contexts.hpp"
 #include "cuda/device/properties.hpp"
+#include "cuda/device/registry.hpp"
 #include "cuda/runtime/entry.hpp"
-#include "cuda/runtime/registry.hpp"
 
 using namespace lanewise::cuda;
 
@@ -55,7 +56,11 @@ cudaError_t cudaGetDevice(int* ordinal) {
 }
 
 cudaError_t cudaSetDevice(int ordinal) {
-  return query([&](VirtualDevice&) { require_device(ordinal); });
+  return query([&](VirtualDevice&) {
+    require_device(ordinal);
+    Contexts::instance().replace(Contexts::instance().primary());
+    Contexts::instance().bind_primary_if_none();
+  });
 }
 
 cudaError_t cudaInitDevice(int ordinal, unsigned device_flags, unsigned flags) {

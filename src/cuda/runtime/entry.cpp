@@ -8,10 +8,10 @@
 #include <set>
 #include <string>
 
+#include "cuda/device/contexts.hpp"
+
 namespace lanewise::cuda {
 namespace {
-
-thread_local bool is_inside = false;
 
 // A loop that fails with other numbers each time must not fill the terminal, or the memory.
 bool is_worth_showing(const char* entry, const std::string& cause) {
@@ -26,9 +26,9 @@ bool is_worth_showing(const char* entry, const std::string& cause) {
 void warn(VirtualDevice& device, const char* entry, const Failure& failure) {
   const std::string cause = failure.what();
   if (cause.empty() || !is_worth_showing(entry, cause)) return;
-  device.session().record_warning(format_diagnostic(
-      {}, "warning",
-      fmt::format("{} fails with {}: {}", entry, cudaGetErrorName(failure.code()), cause)));
+  const auto name_of = driver_call() != nullptr ? driver_call()->name_of : cudaGetErrorName;
+  device.record_warning(format_diagnostic(
+      {}, "warning", fmt::format("{} fails with {}: {}", entry, name_of(failure.code()), cause)));
 }
 
 cudaError_t report(VirtualDevice* device, const char* entry) {
@@ -43,11 +43,11 @@ cudaError_t report(VirtualDevice* device, const char* entry) {
       return cudaErrorInitializationError;
     }
     if (const auto* input = dynamic_cast<const InputError*>(&error)) {
-      device->session().record_error(*input);
+      device->record_error(*input);
       const auto* refusal = dynamic_cast<const Refusal*>(input);
       return refusal != nullptr ? refusal->code() : cudaErrorNotSupported;
     }
-    device->session().record_failure(
+    device->record_failure(
         format_diagnostic({}, "error", fmt::format("in {}: {}", entry, error.what())));
     const bool exhausted = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
     return exhausted ? cudaErrorMemoryAllocation : cudaErrorUnknown;
@@ -61,12 +61,29 @@ cudaError_t& last_error() {
   return error;
 }
 
-Inside::Inside() {
-  require(!is_inside, cudaErrorNotPermitted);
-  is_inside = true;
+const DriverCall*& driver_call() {
+  thread_local const DriverCall* current = nullptr;
+  return current;
 }
 
-Inside::~Inside() { is_inside = false; }
+cudaError_t call(Body body, AfterFault after_fault, EntryName name) {
+  VirtualDevice* device = nullptr;
+  try {
+    const VirtualDevice::Visit visit;
+    device = &VirtualDevice::instance();
+    const std::scoped_lock lock(device->mutex());
+    const cudaError_t sticky = VirtualDevice::sticky_error();
+    require(sticky == cudaSuccess || after_fault == AfterFault::work, sticky);
+    if (driver_call() == nullptr) {
+      Contexts::instance().initialize();
+      if (after_fault == AfterFault::fail) Contexts::instance().bind_primary_if_none();
+    }
+    body(*device);
+    return cudaSuccess;
+  } catch (const std::exception&) {
+    return handle_exception(device, driver_call() != nullptr ? driver_call()->entry : name.text);
+  }
+}
 
 cudaError_t handle_exception(VirtualDevice* device, const char* entry) noexcept {
   cudaError_t code = cudaErrorUnknown;

@@ -8,6 +8,7 @@
 
 #include "cuda/device/failure.hpp"
 #include "cuda/device/virtual_device.hpp"
+#include "support/function_ref.hpp"
 
 // Defines the form of an entry point that programs built with --default-stream per-thread call. It
 // is the same function: work runs when it is enqueued, whichever stream is the default one.
@@ -26,40 +27,26 @@ enum class AfterFault : bool { fail, work };
 
 cudaError_t& last_error();
 
-// Marks the thread as being inside the runtime. A call from there, by a host function or a signal
-// handler, is not permitted.
-class Inside {
- public:
-  Inside();
-  Inside(const Inside&) = delete;
-  Inside& operator=(const Inside&) = delete;
-  ~Inside();
+// While an entry point of the driver API does its work through the runtime's, it is the one that
+// messages name, and it binds no context.
+struct DriverCall {
+  const char* entry;
+  const char* (*name_of)(cudaError_t code);
 };
+const DriverCall*& driver_call();
 
 // Reports the exception that is being handled, and gives its code. `device` is null if that could
 // not be made.
 cudaError_t handle_exception(VirtualDevice* device, const char* entry) noexcept;
 
-// Runs `body(device)`.
-template <typename Body>
-cudaError_t call(Body&& body, AfterFault after_fault = AfterFault::fail, EntryName name = {}) {
-  VirtualDevice* device = nullptr;
-  try {
-    const Inside inside;
-    device = &VirtualDevice::instance();
-    const std::scoped_lock lock(device->mutex());
-    const cudaError_t sticky = VirtualDevice::sticky_error();
-    require(sticky == cudaSuccess || after_fault == AfterFault::work, sticky);
-    body(*device);
-    return cudaSuccess;
-  } catch (const std::exception&) {
-    return handle_exception(device, name.text);
-  }
-}
+using Body = FunctionRef<void(VirtualDevice&)>;
+
+// Runs `body`. A call from inside another, by a host function or a signal handler, is not
+// permitted.
+cudaError_t call(Body body, AfterFault after_fault = AfterFault::fail, EntryName name = {});
 
 // For questions about the device, which have answers after a fault too.
-template <typename Body>
-cudaError_t query(Body&& body, EntryName name = {}) {
+inline cudaError_t query(Body body, EntryName name = {}) {
   return call(body, AfterFault::work, name);
 }
 
@@ -72,6 +59,11 @@ Value& pointee(Value* pointer) {
 
 inline void require_flags(unsigned long long flags, unsigned long long known) {
   require((flags & ~known) == 0);
+}
+
+// The stream that a program built with --default-stream per-thread means.
+inline cudaStream_t per_thread(cudaStream_t stream) {
+  return stream == nullptr ? cudaStreamPerThread : stream;
 }
 
 inline void require_device(int ordinal) { require(ordinal == 0, cudaErrorInvalidDevice); }

@@ -1,6 +1,5 @@
 // Entry points for events.
-#include <chrono>
-
+#include "cuda/device/capture.hpp"
 #include "cuda/runtime/entry.hpp"
 
 using namespace lanewise::cuda;
@@ -14,13 +13,10 @@ void create(VirtualDevice& device, cudaEvent_t* event, unsigned flags) {
   *event = static_cast<cudaEvent_t>(device.events().add({.flags = flags}));
 }
 
-void record(VirtualDevice& device, cudaEvent_t handle, cudaStream_t stream) {
-  const auto event = device.events().at(handle);
-  if (device.ready(stream)) event->recorded = std::chrono::steady_clock::now();
-}
-
-void complete(VirtualDevice& device, cudaEvent_t event) {
-  device.events().at(event);
+void complete(VirtualDevice& device, cudaEvent_t handle) {
+  if (const auto event = device.events().at(handle); event->is_captured()) {
+    event->capture->abandon(cudaErrorCapturedEvent, "the event was recorded in a capture");
+  }
   device.report_fault();
 }
 
@@ -39,13 +35,13 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return call([&](VirtualDevice& device) { record(device, event, stream); });
+  return call([&](VirtualDevice& device) { record_event(device, event, stream, false); });
 }
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
   return call([&](VirtualDevice& device) {
     require_flags(flags, cudaEventRecordExternal);
-    record(device, event, stream);
+    record_event(device, event, stream, flags != 0);
   });
 }
 
@@ -68,8 +64,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
   return call([&](VirtualDevice& device) {
     require_flags(flags, cudaEventWaitExternal);
-    device.streams().at(stream);
-    device.events().at(event);
+    wait_for_event(device, event, stream, flags != 0);
   });
 }
 

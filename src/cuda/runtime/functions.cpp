@@ -1,7 +1,7 @@
 // Entry points that describe and configure kernels, and the occupancy queries.
+#include "cuda/device/registry.hpp"
 #include "cuda/device/resources.hpp"
 #include "cuda/runtime/entry.hpp"
-#include "cuda/runtime/registry.hpp"
 
 using namespace lanewise::cuda;
 

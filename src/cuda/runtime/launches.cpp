@@ -1,12 +1,12 @@
 // Entry points that launch kernels, and those into which compilers turn <<<...>>>.
-#include <chrono>
+#include "cuda/runtime/launches.hpp"
+
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "cuda/device/launch.hpp"
+#include "cuda/device/capture.hpp"
 #include "cuda/runtime/entry.hpp"
-#include "cuda/runtime/registry.hpp"
 
 using namespace lanewise::cuda;
 
@@ -24,18 +24,9 @@ struct Configuration {
 };
 thread_local Configuration* innermost = nullptr;
 
-LaunchRequest request_for(dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes,
-                          cudaStream_t stream) {
-  return {.grid = {grid.x, grid.y, grid.z},
-          .block = {block.x, block.y, block.z},
-          .dynamic_shared_bytes = shared_bytes,
-          .stream = stream,
-          .arguments = arguments};
-}
-
-void launch_stub(VirtualDevice& device, const void* stub, const LaunchRequest& request) {
-  const Symbol symbol = Registry::instance().function(stub);
-  launch(device, symbol.function(device), request);
+LaunchRequest request_for(dim3 grid, dim3 block, std::size_t shared_bytes,
+                          bool cooperative = false) {
+  return {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_bytes, cooperative};
 }
 
 // Applies one attribute to the request, or notes the event that it asks to be recorded.
@@ -70,37 +61,38 @@ void apply(const cudaLaunchAttribute& attribute, LaunchRequest& request,
 
 }  // namespace
 
+void lanewise::cuda::launch_configured(VirtualDevice& device, const cudaLaunchConfig_t& given,
+                                       const void* kernel, void** arguments, void** extra) {
+  require(given.attrs != nullptr || given.numAttrs == 0);
+  LaunchRequest request = request_for(given.gridDim, given.blockDim, given.dynamicSmemBytes);
+  std::vector<cudaEvent_t> events;
+  for (const auto& attribute : std::span(given.attrs, given.numAttrs)) {
+    apply(attribute, request, events);
+  }
+  for (cudaEvent_t event : events) device.events().at(event);
+  submit(device, given.stream, kernel_work(device, kernel, request, arguments, extra));
+  for (cudaEvent_t event : events) record_event(device, event, given.stream, false);
+}
+
 cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
   return call([&](VirtualDevice& device) {
-    launch_stub(device, stub, request_for(grid, block, arguments, shared_bytes, stream));
+    launch_configured(device, {grid, block, shared_bytes, stream}, stub, arguments, nullptr);
   });
 }
 
 cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
                                         size_t shared_bytes, cudaStream_t stream) {
   return call([&](VirtualDevice& device) {
-    LaunchRequest request = request_for(grid, block, arguments, shared_bytes, stream);
-    request.cooperative = true;
-    launch_stub(device, stub, request);
+    submit(device, stream,
+           kernel_work(device, stub, request_for(grid, block, shared_bytes, true), arguments));
   });
 }
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* given, const void* stub,
                                 void** arguments) {
   return call([&](VirtualDevice& device) {
-    require(given != nullptr && (given->attrs != nullptr || given->numAttrs == 0));
-    LaunchRequest request = request_for(given->gridDim, given->blockDim, arguments,
-                                        given->dynamicSmemBytes, given->stream);
-    std::vector<cudaEvent_t> events;
-    for (const auto& attribute : std::span(given->attrs, given->numAttrs)) {
-      apply(attribute, request, events);
-    }
-    for (cudaEvent_t event : events) device.events().at(event);
-    launch_stub(device, stub, request);
-    for (cudaEvent_t event : events) {
-      device.events().at(event)->recorded = std::chrono::steady_clock::now();
-    }
+    launch_configured(device, pointee(given), stub, arguments, nullptr);
   });
 }
 
@@ -135,7 +127,7 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void*
                                size_t shared_bytes, cudaStream_t stream) {
   return call(
       [&](VirtualDevice& device) {
-        launch_stub(device, kernel, request_for(grid, block, arguments, shared_bytes, stream));
+        launch_configured(device, {grid, block, shared_bytes, stream}, kernel, arguments, nullptr);
       },
       AfterFault::fail, "a launch");
 }

@@ -1,9 +1,9 @@
 // Entry points that allocate, free, register and describe memory.
 #include <cstdint>
 
+#include "cuda/device/registry.hpp"
 #include "cuda/device/transfer.hpp"
 #include "cuda/runtime/entry.hpp"
-#include "cuda/runtime/registry.hpp"
 
 using namespace lanewise::cuda;
 using lanewise::engine::MemoryKind;
@@ -14,6 +14,7 @@ namespace {
 void allocate(VirtualDevice& device, void** result, std::size_t bytes, MemoryKind kind,
               unsigned flags = 0) {
   pointee(result) = nullptr;
+  device.streams().require_no_capture();
   *result = device.allocations().allocate(bytes, kind, flags);
 }
 

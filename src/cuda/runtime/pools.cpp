@@ -3,6 +3,7 @@
 #include <span>
 
 #include "cuda/device/advice.hpp"
+#include "cuda/device/work.hpp"
 #include "cuda/runtime/entry.hpp"
 
 using namespace lanewise::cuda;
@@ -21,8 +22,16 @@ void require_device_pool(cudaMemLocation location, cudaMemAllocationType type) {
 void allocate(VirtualDevice& device, void** pointer, std::size_t bytes, cudaMemPool_t pool,
               cudaStream_t stream) {
   pointee(pointer) = nullptr;
-  device.streams().at(stream);
-  *pointer = device.allocations().allocate_from(device.pools().at(pool), bytes);
+  if (!device.streams().at(stream)->capture || bytes == 0) {
+    *pointer = device.allocations().allocate_from(pool, device.pools().at(pool), bytes);
+    return;
+  }
+  const AllocateWork work =
+      allocate_work(device, {.poolProps = {.allocType = cudaMemAllocationTypePinned,
+                                           .location = {cudaMemLocationTypeDevice, 0}},
+                             .bytesize = bytes});
+  submit(device, stream, work);
+  *pointer = work.given.dptr;
 }
 
 void make_current(VirtualDevice& device, cudaMemPool_t pool) {
@@ -65,11 +74,8 @@ cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t bytes, cudaMemPool_t 
 
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   return call([&](VirtualDevice& device) {
-    if (!device.ready(stream) || pointer == nullptr) return;
-    if (!device.allocations().release(pointer, {MemoryKind::device})) {
-      throw Failure(cudaErrorInvalidValue,
-                    "the pointer is not the start of device memory, or has been freed already");
-    }
+    device.streams().at(stream);
+    if (pointer != nullptr) submit(device, stream, FreeWork{pointer});
   });
 }
 

@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "cuda/device/registry.hpp"
 #include "cuda/runtime/entry.hpp"
-#include "cuda/runtime/registry.hpp"
 
 using namespace lanewise::cuda;
 

@@ -1,7 +1,7 @@
 // Entry points for streams, and for the host functions that run in them.
 #include <algorithm>
-#include <utility>
 
+#include "cuda/device/work.hpp"
 #include "cuda/runtime/entry.hpp"
 
 using namespace lanewise::cuda;
@@ -19,10 +19,6 @@ void require_hint(cudaStreamAttrID attribute) {
           attribute == cudaLaunchAttributeMemSyncDomainMap ||
           attribute == cudaLaunchAttributeMemSyncDomain ||
           attribute == cudaLaunchAttributeNvlinkUtilCentricScheduling);
-}
-
-cudaStream_t per_thread(cudaStream_t stream) {
-  return stream == nullptr ? cudaStreamPerThread : stream;
 }
 
 }  // namespace
@@ -129,32 +125,7 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
   return call([&](VirtualDevice& device) {
     require(function != nullptr);
-    device.run_on_host(stream, [&](cudaError_t status) {
-      if (status == cudaSuccess) function(data);
-    });
-  });
-}
-
-// Capture cannot begin, but libraries ask whether it has before they do ordinary work.
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  return call([&](VirtualDevice& device) {
-    device.streams().at(stream);
-    pointee(status) = cudaStreamCaptureStatusNone;
-  });
-}
-
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
-                                     unsigned long long* /*id*/, cudaGraph_t* /*graph*/,
-                                     const cudaGraphNode_t** /*dependencies*/,
-                                     const cudaGraphEdgeData** /*edges*/, size_t* /*count*/) {
-  return cudaStreamIsCapturing(stream, status);
-}
-
-cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-  return call([&](VirtualDevice&) {
-    thread_local cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
-    require(static_cast<unsigned>(pointee(mode)) <= cudaStreamCaptureModeRelaxed);
-    std::swap(*mode, current);
+    submit(device, stream, cudaHostNodeParams{function, data});
   });
 }
 
@@ -191,5 +162,3 @@ LANEWISE_PER_THREAD(cudaStreamSynchronize, _ptsz);
 LANEWISE_PER_THREAD(cudaStreamQuery, _ptsz);
 LANEWISE_PER_THREAD(cudaStreamAddCallback, _ptsz);
 LANEWISE_PER_THREAD(cudaLaunchHostFunc, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamIsCapturing, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamGetCaptureInfo, _ptsz);

@@ -13,11 +13,9 @@ std::string fix_for(std::string_view name) {
   if (mentions("Graphics") || mentions("GL") || mentions("VDPAU")) {
     return "run the program without its display, if it has such a mode";
   }
-  if (mentions("Graph") || mentions("Capture")) {
-    return "launch the kernels directly in a stream, without a CUDA graph";
-  }
-  if (mentions("Texture") || mentions("Surface") || mentions("Array")) {
-    return "read the data through a pointer to device memory, without textures or CUDA arrays";
+  if (mentions("TexRef") || mentions("SurfRef")) return "use a texture or surface object";
+  if (mentions("TensorMap") || mentions("Cluster")) {
+    return "build the kernels for sm_80, which has no tensor maps or clusters";
   }
   return {};
 }

@@ -1,4 +1,4 @@
-#include "cuda/runtime/registry.hpp"
+#include "cuda/device/registry.hpp"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -67,6 +67,16 @@ void Registry::remove_fatbin(Handle handle) {
 void Registry::add_function(Handle handle, const void* stub, const char* name) {
   const std::scoped_lock lock(mutex_);
   functions_.emplace(stub, Symbol{fatbins_.at(handle)->module, name});
+}
+
+void Registry::add_kernel(const void* handle, Symbol symbol) {
+  const std::scoped_lock lock(mutex_);
+  functions_.emplace(handle, std::move(symbol));
+}
+
+void Registry::remove_kernel(const void* handle) {
+  const std::scoped_lock lock(mutex_);
+  functions_.erase(handle);
 }
 
 void Registry::add_variable(Handle handle, const void* shadow, const char* name) {

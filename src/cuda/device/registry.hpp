@@ -18,7 +18,7 @@ namespace lanewise::cuda {
 // A name in a module, which stays loaded as long as this is held.
 struct Symbol {
   std::shared_ptr<Module> module;
-  const char* name = nullptr;  // in the program's own image
+  const char* name = nullptr;  // in the program's own image, or in the module
 
   Function& function(VirtualDevice& device) const { return module->function(device, name); }
   engine::Region variable(VirtualDevice& device) const { return module->variable(device, name); }
@@ -37,6 +37,10 @@ class Registry {
   void add_function(Handle handle, const void* stub, const char* name);
   void add_variable(Handle handle, const void* shadow, const char* name);
   void add_managed_variable(Handle handle, void** pointer, const char* name);
+
+  // A kernel of a library that the program loaded by hand, which has a handle in place of a stub.
+  void add_kernel(const void* handle, Symbol symbol);
+  void remove_kernel(const void* handle);
 
   // Loads the module, and aims the host's pointers at its managed variables.
   void bind_managed_variables(VirtualDevice& device, Handle handle);

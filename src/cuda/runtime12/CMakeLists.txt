@@ -1,0 +1,13 @@
+# CUDA 12's runtime is CUDA 13's code with some symbols renamed, and the older forms added.
+set(renamed ${CMAKE_CURRENT_BINARY_DIR}/librenamed.a)
+add_custom_command(OUTPUT ${renamed}
+  COMMAND ${CMAKE_OBJCOPY} --redefine-syms=${CMAKE_CURRENT_SOURCE_DIR}/renamed.txt
+          $<TARGET_FILE:lanewise_cuda_runtime> ${renamed}
+  DEPENDS lanewise_cuda_runtime renamed.txt VERBATIM)
+
+add_library(lanewise_cudart_12 SHARED older.cpp ${renamed})
+target_link_libraries(lanewise_cudart_12 PRIVATE
+  -Wl,--whole-archive ${renamed} -Wl,--no-whole-archive lanewise_cuda_device ${CMAKE_DL_LIBS})
+lanewise_cuda_library(lanewise_cudart_12
+  OUTPUT_NAME cudart PREFIX lib SUFFIX .so.12 NO_SONAME ON)
+target_link_options(lanewise_cudart_12 PRIVATE LINKER:-soname,libcudart.so.12)
