@@ -65,14 +65,18 @@ if [[ ${1:-} == browser ]]; then
 fi
 
 if [[ ${1:-} == lint ]]; then
-  install_packages clang-format-22 clang-tidy-22 jq node-typescript
+  install_packages clang-format-22 clang-tidy-22 jq node-typescript python3-venv
+  if [[ ! -x build/linters/bin/mypy ]]; then
+    /usr/bin/python3 -m venv build/linters
+    build/linters/bin/pip install -q ruff==0.14.0 mypy==1.18.2
+  fi
   exit
 fi
 
 install_packages g++ cmake ninja-build ccache pkg-config graphviz \
   libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
   libzstd-dev liblz4-dev libxxhash-dev coinor-libclp-dev libcereal-dev \
-  libgtest-dev libgmock-dev libbenchmark-dev
+  libgtest-dev libgmock-dev libbenchmark-dev python3-venv python3-dev
 if [[ ${LANEWISE_MPI:-ON} != OFF ]]; then
   install_packages clang-19 flang-19 llvm-19-dev libopenmpi-dev openmpi-bin libboost-context-dev
 fi

@@ -1,0 +1,3 @@
+import cupy
+
+print(cupy.arange(4).sum())

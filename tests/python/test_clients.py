@@ -1,0 +1,149 @@
+"""Runs the scripts, each of which checks its own results, and checks their profiles.
+
+LANEWISE names the program, and NVCC the compiler that PyCUDA is to find.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import unittest
+from pathlib import Path
+
+SCRIPTS = Path(__file__).resolve().with_name("scripts")
+PACKAGES = Path(sysconfig.get_path("purelib"))
+LIBRARIES = Path(os.environ["LANEWISE"]).parents[1] / "lib"
+
+
+def exports(library, kind="--defined-only"):
+    listing = subprocess.check_output(["nm", "--dynamic", kind, library], text=True)
+    return {line.split()[-1] for line in listing.splitlines()}
+
+
+class Clients(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def lanewise(self, *command, **variables):
+        environment = {
+            **os.environ,
+            "PATH": f"{Path(os.environ['NVCC']).parent}:{os.environ['PATH']}",
+            "PYTHONPYCACHEPREFIX": f"{sys.prefix}/bytecode",
+            "XDG_CACHE_HOME": str(self.folder),
+            "TRITON_CACHE_DIR": str(self.folder),
+            "CUPY_CACHE_DIR": str(self.folder),
+            **variables,
+        }
+        return subprocess.run(
+            [os.environ["LANEWISE"], "profile", "--json", "profile.json", "--", *command],
+            cwd=self.folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+
+    def profile(self, *command, **variables):
+        result = self.lanewise(*command, **variables)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        self.report = result.stderr
+        return json.loads((self.folder / "profile.json").read_text())["kernels"]
+
+    def profile_script(self, name, **variables):
+        return self.profile(sys.executable, SCRIPTS / name, **variables)
+
+    def line(self, kernels, kernel, file, mark):
+        """The metrics of the line that ends in the comment `mark`."""
+        text = (SCRIPTS / file).read_text().splitlines()
+        (number,) = (i + 1 for i, line in enumerate(text) if line.endswith(f" {mark}"))
+        (metrics,) = (
+            line["metrics"]
+            for entry in kernels
+            if kernel in entry["name"]
+            for line in entry["lines"]
+            if Path(line["file"]) == SCRIPTS / file and line["line"] == number
+        )
+        return metrics
+
+    def check_gather(self, kernels, file):
+        """Two warps load every eighth float, a sector each, and store them side by side."""
+        load = self.line(kernels, "gather", file, "strided")
+        store = self.line(kernels, "gather", file, "dense")
+        self.assertEqual((load["global_load_requests"], load["global_load_sectors"]), (2, 64))
+        self.assertEqual((store["global_store_requests"], store["global_store_sectors"]), (2, 8))
+
+    def test_cuda_python(self):
+        kernels = self.profile_script("with_cuda_python.py")
+        self.check_gather(kernels, "gather.cu")
+        (cubin,) = (entry for entry in kernels if entry["name"] == "gather_cubin")
+        sectors = {line["line"]: line["metrics"]["global_load_sectors"] for line in cubin["lines"]}
+        self.assertEqual(sectors[3], 64)
+
+    def test_pycuda(self):
+        self.check_gather(self.profile_script("with_pycuda.py"), "with_pycuda.py")
+        (extension,) = (PACKAGES / "pycuda").glob("_driver*.so")
+        wanted = {name for name in exports(extension, "--undefined-only") if name[:2] == "cu"}
+        self.assertGreater(len(wanted), 100)
+        self.assertEqual(wanted - exports(LIBRARIES / "libcuda.so.1"), set())
+
+    def test_numba(self):
+        kernels = self.profile_script("with_numba.py")
+        self.check_gather(kernels, "with_numba.py")
+        branch = self.line(kernels, "total", "with_numba.py", "divergent")
+        self.assertEqual(branch["divergent_branches"], 2)
+        self.assertIn("value = values[8 * i]", self.report)
+        self.assertNotIn("[abi:", self.report)
+
+    def test_tinygrad(self):
+        nvrtc = PACKAGES / "nvidia/cu13"
+        kernels = self.profile_script(
+            "with_tinygrad.py",
+            DEV="CUDA",
+            CUDA_PATH=str(nvrtc),
+            NVRTC_PATH=str(nvrtc / "lib/libnvrtc.so.13"),
+        )
+        steps = [entry for entry in kernels if entry["launches"] == 4]
+        self.assertEqual(len(steps), 2)
+        for step in steps:
+            stores = [line["metrics"]["global_store_sectors"] for line in step["lines"]]
+            self.assertEqual(max(stores), 4 * 1024 * 4 // 32)
+
+    def test_triton(self):
+        kernels = self.profile_script("with_triton.py")
+
+        def sectors(kernel, mark, direction="load"):
+            metrics = self.line(kernels, kernel, "with_triton.py", mark)
+            return metrics[f"global_{direction}_sectors"]
+
+        self.assertEqual(sectors("add", "left"), 1008 * 4 // 32)
+        self.assertEqual(sectors("add", "sum", "store"), 1008 * 4 // 32)
+        self.assertEqual(sectors("softmax", "row"), 8 * 208 * 4 // 32)
+        self.assertEqual(sectors("product", "tile of a"), 2 * 128 * 128 * 2 // 32)
+
+    def test_cupy(self):
+        result = self.lanewise(sys.executable, SCRIPTS / "with_cupy.py")
+        self.assertEqual(result.returncode, 2, result.stderr)
+        self.assertIn("error: CuPy cannot run on Lanewise", result.stderr)
+
+    def test_cuda_12(self):
+        toolkit = Path(sys.prefix) / "cuda12/nvidia"
+        runtime = toolkit / "cuda_runtime/lib/libcudart.so.12"
+        headers = [f"-I{toolkit}/{part}/include" for part in ("cuda_runtime", "cuda_nvcc")]
+        program = self.folder / "program"
+        link = [runtime, f"-Wl,-rpath,{runtime.parent}", "-o", program]
+        subprocess.run(["g++", "-w", *headers, SCRIPTS / "cuda12.cpp", *link], check=True)
+        (kernel,) = self.profile(program)
+        self.assertEqual((kernel["name"], kernel["launches"]), ("count", 3))
+        self.assertEqual(exports(runtime) - exports(LIBRARIES / "libcudart.so.12"), set())
+
+    def test_site(self):
+        """The program's own sitecustomize still runs."""
+        (self.folder / "sitecustomize.py").write_text("answer = 42\n")
+        script = "import sitecustomize; print(sitecustomize.answer)"
+        result = self.lanewise(sys.executable, "-c", script, PYTHONPATH=str(self.folder))
+        self.assertEqual(result.stdout, "42\n", result.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
