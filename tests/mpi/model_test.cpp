@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -217,7 +218,7 @@ TEST(ComputeModel, MemoryCostsByWorkingSetAndByNeighbours) {
   EXPECT_NEAR(block_ns(streaming, 64 << 20), 16, 1e-4);
   EXPECT_NEAR(block_ns(streaming, 64 << 20, 2), 16, 1e-4);
   EXPECT_NEAR(block_ns(streaming, 64 << 20, 4), 32, 1e-4);
-  EXPECT_NEAR(block_ns({.traffic = {{0, 0, 1}}}, 64 << 20), 10, 1e-4);
+  EXPECT_NEAR(block_ns({.traffic = {{0, 0, 1}}}, 64 << 20), std::sqrt(1 * 10), 1e-4);
 }
 
 TEST(Scaling, FindsWhereRanksStopPayingAndWhatGrows) {

@@ -136,7 +136,8 @@ class PointsTo::Solver : public Propagator {
       return found->second;
     const Set set = value_sets_[value] = new_set();
     if (isa<GlobalVariable>(value) && cast<GlobalVariable>(value)->isDeclaration()) {
-      add(set, {kLibraryState});
+      // MPI's predefined handles are never followed, so a record that holds one stays private.
+      if (!value->getName().starts_with("ompi_")) add(set, {kLibraryState});
     } else if (isa<GlobalObject>(value) || isa<AllocaInst>(value)) {
       add(set, {object_of(value), 0});
     } else if (isa<ConstantExpr>(value) || isa<ConstantAggregate>(value)) {

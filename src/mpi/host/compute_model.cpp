@@ -1,5 +1,6 @@
 #include "mpi/host/compute_model.hpp"
 
+#include <cmath>
 #include <unordered_map>
 #include <utility>
 
@@ -32,6 +33,14 @@ double core_seconds(const Block& block, const Machine& machine) {
       nanoseconds += price->second;
   }
   return nanoseconds * 1e-9;
+}
+
+// The indices are not known, so an access may hit the first cache or fall anywhere in its array.
+// The geometric mean of those two costs is off by the least factor in the worse case.
+double irregular_seconds(const Memory& memory, double array_bytes) {
+  const double scattered =
+      interpolate(memory.working_set_kib, memory.random_access_ns, array_bytes / 1024);
+  return 1e-9 * std::sqrt(memory.random_access_ns.front() * scattered);
 }
 
 class RankPricer {
@@ -124,15 +133,13 @@ class RankPricer {
     for (std::size_t object = 0; object < traffic_.size(); ++object) {
       if (traffic_[object] > 0 && size_of(object) > 0) used.push_back(object);
     }
-    const Memory& memory = machine_.memory;
     for (const std::size_t object : used) {
       const double sweeps = traffic_[object] / size_of(object);
       double working_set = 0;
       for (const std::size_t other : used)
         working_set += std::min({size_of(other), traffic_[other], traffic_[other] / sweeps});
       costs_[object] = {seconds_per_byte(machine_, working_set, neighbours_),
-                        1e-9 * interpolate(memory.working_set_kib, memory.random_access_ns,
-                                           size_of(object) / 1024)};
+                        irregular_seconds(machine_.memory, size_of(object))};
     }
   }
 

@@ -27,12 +27,18 @@ struct Mesh {
   std::vector<double> field;
   std::vector<double> ghosts;
   std::vector<int> counts;
+  MPI_Request request = MPI_REQUEST_NULL;
+
+  [[gnu::noinline]] double& cell(int i) { return field[i]; }
+  [[gnu::noinline]] double& ghost(int i) { return ghosts[i]; }
 
   [[gnu::noinline]] void smooth() {
     for (std::size_t i = 1; i < field.size(); ++i)
       field[i] = 0.5 * (field[i] + field[i - 1]) + ghosts[0];
   }
 };
+
+[[gnu::noinline]] void clear(Mesh& mesh, double& (Mesh::*part)(int)) { (mesh.*part)(1) = 0; }
 
 }  // namespace
 
@@ -63,6 +69,7 @@ int main(int argc, char** argv) {
                  partners[step % 2]->of(rank, size), step, mesh.ghosts.data(), 1000, MPI_DOUBLE,
                  MPI_ANY_SOURCE, step, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     mesh.smooth();
+    clear(mesh, step % 2 == 0 ? &Mesh::cell : &Mesh::ghost);
   }
   if (rank == 0)
     std::cout << "digest " << mesh.field.back() << std::endl;  // NOLINT(performance-avoid-endl)
