@@ -15,9 +15,12 @@ class SearchTest : public OptimizeTest {
     return only_kernel(json_of(more));
   }
 
+  std::filesystem::path library(const char* name) const {
+    return std::filesystem::path(program).parent_path().parent_path() / "lib" / name;
+  }
+
   void plug_in_card() {
-    environment["LANEWISE_LIBCUDA"] =
-        std::filesystem::path(program).parent_path().parent_path() / "lib/libcuda.so.1";
+    environment["LANEWISE_LIBCUDA"] = library("libcuda.so.1");
     environment["LANEWISE_NVML"] = LANEWISE_FAKE_NVML;
   }
 };
@@ -71,6 +74,49 @@ TEST_F(SearchTest, KeepsTheBestSoFarWhenInterrupted) {
   EXPECT_TRUE(kernel.at("search").at("interrupted").boolean());
   EXPECT_TRUE(kernel.at("changed").boolean() && kernel.at("verified").boolean());
   EXPECT_TRUE(replacement_agrees());
+}
+
+TEST_F(SearchTest, GivesTheSameResultOnTwoRanks) {
+  const std::optional<std::filesystem::path> mpirun = find_program("mpirun");
+  if (!mpirun || !std::filesystem::exists(library("liblanewise_mpi_link.so")))
+    GTEST_SKIP() << "built without MPI";
+  const std::string alone = search({"--budget", "3", "--no-alias"}).dump();
+  environment.insert({{"OMPI_ALLOW_RUN_AS_ROOT", "1"}, {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"}});
+  const ProcessResult result = capture_process(
+      {{*mpirun, "--oversubscribe", "-n", "2", program, "optimize", "-o", "ranks.ptx", "--json",
+        "ranks.json", "--passes", "schedule", "--budget", "3", "--no-alias", "k.toml"},
+       environment,
+       folder});
+  ASSERT_EQ(result.status, 0) << result.errors;
+  EXPECT_EQ(only_kernel(Json::parse(read("ranks.json"))).dump(), alone);
+  EXPECT_EQ(result.output.find("Wrote"), result.output.rfind("Wrote"));
+}
+
+TEST_F(SearchTest, MeasuresALaunchThroughTheDriver) {
+  plug_in_card();
+  // It faults unless each launch starts from the captured memory.
+  write_launch(
+      "ld.global.u32 %r1, [%out]; setp.ne.u32 %p, %r1, 0; @%p trap; st.global.u32 [%out], 1;", 4);
+  const Json document = json_of({"measure", "--energy-seconds", "0.02", "k.toml"});
+  const Json& measured = document.at("measured");
+  EXPECT_GT(measured.at("fastest_us").number(), 0);
+  EXPECT_LE(measured.at("fastest_us").number(), measured.at("time_us").number());
+  EXPECT_FALSE(measured.at("energy_uj").is_null());
+  EXPECT_GT(document.at("predicted").at("time_us").number(), 0);
+
+  environment["FAKE_NVML_UNSUPPORTED"] = "1";
+  EXPECT_THAT(lanewise({"measure", "k.toml"}).output,
+              HasSubstr("No energy was measured: this GPU has no energy counter"));
+}
+
+TEST_F(SearchTest, TakesItsFeedbackFromTheCard) {
+  plug_in_card();
+  const Json kernel = search({"--feedback", "gpu", "--no-alias", "--budget", "2", "--repeats", "3",
+                              "--energy-seconds", "0.01"});
+  EXPECT_FALSE(kernel.at("search").at("measured_on").is_null());
+  EXPECT_NE(kernel.at("search").at("measured_start").at("time_us").number(),
+            kernel.at("before").at("time_us").number());
+  EXPECT_TRUE(kernel.at("verified").boolean());
 }
 
 TEST_F(SearchTest, SaysThatThereIsNoGpu) {
