@@ -7,6 +7,7 @@
 #include "mpi/host/calibration.hpp"
 #include "mpi/host/wrapper.hpp"
 #include "report/document.hpp"
+#include "report/html/page.hpp"
 #include "report/scaling.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
@@ -27,7 +28,7 @@ struct PredictOptions {
   bool no_prune = false;
   bool weak = false;
   bool show_output = false;
-  std::filesystem::path input, json, svg;
+  std::filesystem::path input, json, html, svg;
   std::vector<std::string> command;
 };
 
@@ -92,20 +93,24 @@ mpi::PredictionRequest make_request(const PredictOptions& options) {
 
 int predict(const PredictOptions& options) {
   const mpi::PredictionRequest request = make_request(options);
-  check_output_path(options.json,
-                    {options.machine, options.network, options.input, options.command.front()});
-  check_output_path(options.svg, {options.machine, options.network, options.input,
-                                  options.command.front(), options.json});
+  std::vector<std::filesystem::path> taken{options.machine, options.network, options.input,
+                                           options.command.front()};
+  for (const std::filesystem::path& output : {options.json, options.html, options.svg}) {
+    check_output_path(output, taken);
+    taken.push_back(output);
+  }
   const mpi::Prediction prediction = mpi::predict(request);
 
-  std::FILE* stream = options.json == "-" || options.svg == "-" ? stderr : stdout;
+  std::FILE* stream =
+      options.json == "-" || options.html == "-" || options.svg == "-" ? stderr : stdout;
   for (const mpi::Run& run : prediction.runs) {
     if (options.show_output) fmt::print(stream, "{}", run.output);
   }
   fmt::print(stream, "{}", report::scaling_text(request, prediction, report::Terminal::of(stream)));
   std::fflush(stream);
-  if (!options.json.empty())
-    report::write_document(options.json, report::scaling_document(request, prediction));
+  const Json document = report::scaling_document(request, prediction);
+  if (!options.json.empty()) report::write_document(options.json, document);
+  if (!options.html.empty()) report::write_page(options.html, "mpi", document);
   if (!options.svg.empty() && !prediction.runs.empty()) {
     write_file_atomically(options.svg == "-" ? "/dev/stdout" : options.svg,
                           report::scaling_plot(request, prediction));
@@ -173,6 +178,7 @@ void add_predict(Subcommand& group) {
   command.flag("--show-output", options.show_output,
                "Show what the program prints (its results need --no-prune)");
   command.option("--json", "FILE", options.json, "Write the prediction as JSON");
+  command.option("--html", "FILE", options.html, "Write a page for a browser");
   command.option("--svg", "FILE", options.svg, "Plot the scaling");
   command.after_dashes = &options.command;
   command.example(

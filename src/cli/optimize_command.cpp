@@ -9,6 +9,7 @@
 #include "optimize/program.hpp"
 #include "profile/profile_file.hpp"
 #include "report/document.hpp"
+#include "report/html/page.hpp"
 #include "report/optimization_report.hpp"
 #include "support/output_path.hpp"
 
@@ -23,6 +24,7 @@ struct Options {
   TargetOptions target;
   fs::path output;
   fs::path json;
+  fs::path html;
   fs::path profile;
   std::vector<std::string> passes;
   optimize::Options optimizer;
@@ -79,7 +81,7 @@ optimize::Request make_request(Options& options, jobs::Ranks& ranks, bool runs) 
 optimize::ProgramResult optimize_file(const Options& options, optimize::Request request) {
   const fs::path& file = options.target.files[0];
   std::vector<fs::path> taken{file, options.profile};
-  for (const fs::path& output : {options.json, options.search.checkpoint_path()}) {
+  for (const fs::path& output : {options.json, options.html, options.search.checkpoint_path()}) {
     check_output_path(output, taken);
     taken.push_back(output);
   }
@@ -132,9 +134,11 @@ int finish(const Options& options, const model::Device& device,
     return kBadInput;
   }
   const std::vector<fs::path> written = write_texts(options.output, result.texts);
-  if (!options.json.empty())
-    report::write_document(options.json, report::optimization_document(result.kernels, device));
-  std::FILE* stream = options.json == "-" || options.output == "-" ? stderr : stdout;
+  const Json document = report::optimization_document(result.kernels, device);
+  if (!options.json.empty()) report::write_document(options.json, document);
+  if (!options.html.empty()) report::write_page(options.html, "optimize", document);
+  std::FILE* stream =
+      options.json == "-" || options.html == "-" || options.output == "-" ? stderr : stdout;
   fmt::print(
       stream, "{}",
       optimization_report(result.kernels, device, report::Terminal::of(stream), options.all));
@@ -163,7 +167,8 @@ int run(Options& options, jobs::Ranks& ranks) {
   if (!runs) return report(optimize_file(options, request));
 
   const PreparedTarget prepared = prepare_target(
-      options.target, {options.output, options.json, options.search.checkpoint_path()});
+      options.target,
+      {options.output, options.json, options.html, options.search.checkpoint_path()});
   const optimize::CapturedRun captured(prepared.target, prepared.run, options.replays);
   const profile::RunInfo& info = captured.profile().run;
   if (info.gravest != profile::Severity::warning) {
@@ -187,6 +192,7 @@ void add_optimize_command(Subcommand& lanewise) {
       .comma_separated()
       .one_of({"uniform", "fuse", "schedule"});
   command.option("--json", "FILE", options.json, "Write the results as JSON too");
+  command.option("--html", "FILE", options.html, "Write a page for a browser");
   command.flag("--all", options.all, "Show every branch, and alignments in full");
   command.option("--replays", "N", options.replays,
                  "Launches of each kernel to capture and replay (default 4)");

@@ -9,6 +9,7 @@
 
 #include "cli/model_options.hpp"
 #include "report/document.hpp"
+#include "report/html/page.hpp"
 #include "report/sweep_report.hpp"
 #include "support/file.hpp"
 #include "support/output_path.hpp"
@@ -34,6 +35,7 @@ struct Options {
   sweep::MeasuredFile measured;
   sweep::Options sweep;
   fs::path json;
+  fs::path html;
   fs::path csv;
   std::uint64_t top = 10;
   bool list = false;
@@ -161,7 +163,7 @@ int run(const Options& options, jobs::Ranks& ranks) {
   std::vector<fs::path> taken = spec.inputs;
   taken.push_back(options.measured.path);
   taken.insert(taken.end(), options.gpus.begin(), options.gpus.end());
-  for (const fs::path& output : {options.json, options.csv}) {
+  for (const fs::path& output : {options.json, options.html, options.csv}) {
     if (ranks.is_leader()) check_output_path(output, taken);
     taken.push_back(output);
   }
@@ -177,13 +179,14 @@ int run(const Options& options, jobs::Ranks& ranks) {
   if (!ranks.is_leader()) return kSuccess;
 
   const auto is_output = [](const fs::path& path) { return path == "-" || path == "/dev/stdout"; };
-  if (!is_output(options.json) && !is_output(options.csv)) {
+  if (!is_output(options.json) && !is_output(options.html) && !is_output(options.csv)) {
     // mpirun gives a rank a terminal, even where its own output goes to a file.
     const report::Terminal terminal =
         ranks.size() > 1 ? report::Terminal() : report::Terminal::of(stdout);
     fmt::print("{}", sweep_text(view, terminal, options.top));
   }
   if (!options.json.empty()) report::write_document(options.json, sweep_document(view));
+  if (!options.html.empty()) report::write_page(options.html, "sweep", sweep_document(view));
   if (is_output(options.csv)) {
     fmt::print("{}", sweep_csv(view));
   } else if (!options.csv.empty()) {
@@ -212,6 +215,7 @@ void add_sweep_command(Subcommand& lanewise) {
   command.option("--csv", "FILE", options.csv,
                  "Write every configuration as CSV; - is standard output");
   command.option("--json", "FILE", options.json, "The same as JSON");
+  command.option("--html", "FILE", options.html, "Write a page for a browser");
   command.option("--save-profiles", "DIR", how.profile_folder,
                  "Keep each configuration's profile, for `report` and `predict`");
   command.option("--measured", "FILE.csv", options.measured.path,

@@ -33,25 +33,29 @@ def luminance(colour):
     return sum(weight * channel**2.2 for weight, channel in zip((0.21, 0.72, 0.07), channels))
 
 
+def start_browser():
+    driver = shutil.which("chromedriver")
+    if driver is None:
+        raise RuntimeError("chromedriver is missing; `scripts/setup.sh browser` installs it")
+    options = webdriver.ChromeOptions()
+    for flag in (
+        "--headless",
+        "--no-sandbox",  # which cannot start as root
+        "--disable-gpu",
+        "--disable-dev-shm-usage",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--window-size=1400,1000",
+    ):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    return webdriver.Chrome(service=Service(driver), options=options)
+
+
 class PageTest(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        driver = shutil.which("chromedriver")
-        if driver is None:
-            raise RuntimeError("chromedriver is missing; `scripts/setup.sh browser` installs it")
-        options = webdriver.ChromeOptions()
-        for flag in (
-            "--headless",
-            "--no-sandbox",  # which cannot start as root
-            "--disable-gpu",
-            "--disable-dev-shm-usage",
-            "--host-resolver-rules=MAP * ~NOTFOUND",
-            "--window-size=1400,1000",
-        ):
-            options.add_argument(flag)
-        options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-        cls.browser = webdriver.Chrome(service=Service(driver), options=options)
+        cls.browser = start_browser()
         cls.addClassCleanup(cls.browser.quit)
 
     def tearDown(self):

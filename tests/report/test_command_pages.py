@@ -1,10 +1,59 @@
 """The pages that are drawn from other commands' JSON documents."""
 
-from browser import DATA, MARKUP, PageTest
+import os
+import unittest
+
+from browser import DATA, EXAMPLES, MARKUP, PageTest
+from kernels import TWIN_ARMS, write_launch
 from selenium.webdriver.common.keys import Keys
 
 
 class CommandPages(PageTest):
+    def test_sweep(self):
+        spec = self.folder / write_launch(self.folder, "", blocks=64)
+        text = spec.read_text().replace("grid = 64", "grid = 'GRID'")
+        (self.folder / f"{MARKUP}.toml").write_text(text + "[parameters]\nGRID = [1, 64, 999]\n")
+        document = self.show("sweep", "--gpu", "a100,a100-80gb", f"{MARKUP}.toml", status=1)
+        self.check_design("sweep")
+        self.assertIn(MARKUP, self.one("h1").text)
+        self.assertEqual(self.column("#rejected", "Configuration"), ["GRID=999"])
+        self.tab_to("select")
+        for ranking in document["rankings"]:
+            ranked = ranking["configurations"]
+            self.assertIn(f"for the {ranking['gpu']}.", self.one("main").text)
+            self.assertEqual(self.column("#ranking", "GRID"), [str(each["parameters"]["GRID"]) for each in ranked])
+            self.assert_times(self.column("#ranking", "Time"), [each["time_us"] / 1e6 for each in ranked])
+            self.assertEqual(len(self.all("#time-and-energy circle")), 2)
+            self.press(Keys.DOWN)
+
+    def test_optimize(self):
+        launch = write_launch(self.folder, TWIN_ARMS, blocks=256)
+        (kernel,) = self.show("optimize", "-o", "out.ptx", launch)["kernels"]
+        self.assertEqual(self.column("#kernels", "Outcome"), ["changed, and verified at PTX level"])
+        for title, key in (("Before", "before"), ("After", "after")):
+            self.assert_times(self.column("#kernels", title), [kernel[key]["time_us"] / 1e6])
+        self.tab_to("#changes summary")
+        self.press(Keys.ENTER)
+        self.assertIn("brev.b32", self.one(".alignment").text)
+        self.assertEqual(len(self.all(".alignment .merged")), 120)
+        self.check_design("optimize")
+
+        self.show("optimize", "-o", "out.ptx", "k.ptx")
+        self.assertRegex(self.column("#kernels", "Outcome")[0], "^changed, but not verified")
+        self.assertEqual(self.column("#kernels", "After"), ["–"])
+
+    @unittest.skipUnless(os.environ.get("HAS_MPI") == "1", "built without the MPI tools")
+    def test_mpi_predict(self):
+        self.lanewise("mpi", "cc", "-O1", EXAMPLES / "mpi/heat.c", "-o", "heat")
+        words = "mpi", "predict", "--machine", "infiniband", "--ranks", "1,8,64,125"
+        # Four cells along an edge cannot be cut into five slices.
+        document = self.show(*words, arguments=("--", "./heat", "4", "10"), status=MPISTATUS)
+        self.check_design("mpi")
+        self.assertEqual(self.column("#runs", "Ranks"), ["1", "8", "64"])
+        self.assert_times(self.column("#runs", "Time"), [run["time_s"] for run in document["runs"]])
+        self.assertIn("cannot be cut", self.one("#no-prediction-for-125-ranks").text)
+        self.assertIn("MPI_Waitall in swap_faces", self.column("#where-the-time-goes", "What"))
+
     def test_similar(self):
         (self.folder / f"{MARKUP}.ptx").write_text(
             ".version 9.0\n.target sm_80\n.address_size 64\n.entry idle() { ret; }"
