@@ -6,5 +6,6 @@ lanewise_library(report PUBLIC
   lanewise_sweep
   lanewise_optimize
   lanewise_similarity
+  lanewise_regroup
 )
 include(html/assets.cmake)

@@ -1,0 +1,236 @@
+// Launches a kernel so that threads with similar work share a warp. `lanewise regroup` writes a
+// header for the kernel, which includes this one:
+//
+//   #include "trace_regroup.cuh"  // after the kernel `trace`, in the same file
+//
+//   lanewise::Regrouper regrouper(trace, trace_regrouping);
+//   regrouper.prepare({grid, block}, rays, hits, n);  // whenever the input has changed
+//   regrouper.launch({grid, block}, rays, hits, n);   // for trace<<<grid, block>>>(rays, hits, n)
+//
+// A table made for other data of the same size gives the right results too, only more slowly. All
+// failures throw std::runtime_error. Calls on one Regrouper must be ordered, as in one stream.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cub/device/device_radix_sort.cuh>
+#include <fstream>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace lanewise {
+
+struct LaunchShape {
+  dim3 grid;
+  dim3 block;
+  std::size_t shared_bytes = 0;
+  cudaStream_t stream = nullptr;
+};
+
+// What the generated header says about its kernel.
+struct Regrouping {
+  unsigned format;
+  const char* name;
+  const void* regrouped;
+  const void* slice;  // null if the kernel has none
+  dim3 block;
+  unsigned grid_rank;
+  bool within_block;  // no item may leave its block
+  unsigned window;    // the blocks among which `prepare` moves items; 0 for all
+  unsigned key_bits;
+  std::vector<std::size_t> parameter_sizes;
+};
+
+namespace regroup_detail {
+
+constexpr unsigned kFormat = 1;
+constexpr std::uint32_t kMagic = 0x5452574C;  // "LWRT"
+constexpr double kMaxThreads = 2147483647;
+constexpr std::size_t kSharedBytesWithoutOptIn = 48 << 10;
+
+// A generated kernel's parameter.
+template <std::size_t Size, std::size_t Alignment>
+struct alignas(Alignment) Bytes {
+  unsigned char bytes[Size];
+};
+
+struct TableArgument {
+  const std::uint32_t* items;
+  dim3 grid;
+  std::uint32_t block;
+};
+
+inline bool same(dim3 a, dim3 b) { return a.x == b.x && a.y == b.y && a.z == b.z; }
+inline double count(dim3 size) { return double(size.x) * size.y * size.z; }
+inline std::string text(dim3 size) {
+  return std::to_string(size.x) + 'x' + std::to_string(size.y) + 'x' + std::to_string(size.z);
+}
+
+// Puts each item's window above its key, so that one sort serves all windows.
+template <class Word>
+__global__ void number_items(Word* keys, Word* items, Word size, Word window, unsigned kept,
+                             unsigned dropped) {
+  const Word item = blockIdx.x * blockDim.x + threadIdx.x;
+  if (item >= size) return;
+  keys[item] = (item / window << kept) | keys[item] >> dropped;
+  items[item] = item;
+}
+
+// Device memory that only grows.
+class Buffer {
+ public:
+  cudaError_t reserve(std::size_t bytes) {
+    if (bytes <= bytes_) return cudaSuccess;
+    memory_.reset();
+    void* memory = nullptr;
+    const cudaError_t status = cudaMalloc(&memory, bytes);
+    memory_.reset(memory);
+    bytes_ = status == cudaSuccess ? bytes : 0;
+    return status;
+  }
+  std::uint32_t* words() const { return static_cast<std::uint32_t*>(memory_.get()); }
+
+ private:
+  std::unique_ptr<void, cudaError_t (*)(void*)> memory_{nullptr, cudaFree};
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace regroup_detail
+
+template <class... Parameters>
+class Regrouper {
+ public:
+  // The kernel gives the types of the arguments.
+  Regrouper(void (* /*kernel*/)(Parameters...), const Regrouping& regrouping) : with_(regrouping) {
+    if (with_.format != regroup_detail::kFormat ||
+        with_.parameter_sizes != std::vector<std::size_t>{sizeof(Parameters)...}) {
+      fail("its header was made for other parameters or another version; run `lanewise regroup`");
+    }
+  }
+
+  // Runs the slice on these arguments, and sorts its keys into a table. It changes none of the
+  // kernel's data, and waits for the device only when it needs more memory than before.
+  void prepare(const LaunchShape& shape, Parameters... arguments) {
+    if (with_.slice == nullptr) fail("it has no slice; load() a table of `lanewise regroup`");
+    const std::uint32_t size = start_table(shape.grid, shape.block);
+    const std::uint32_t window = window_size(with_.window, size);
+    unsigned window_bits = 0;
+    while ((size - 1) / window >> window_bits != 0) ++window_bits;
+    const unsigned kept = std::min(with_.key_bits, 32 - window_bits);
+
+    for (regroup_detail::Buffer& buffer : arrays_) check(buffer.reserve(size * sizeof size));
+    cub::DoubleBuffer<std::uint32_t> items(arrays_[0].words(), arrays_[1].words());
+    cub::DoubleBuffer<std::uint32_t> keys(arrays_[2].words(), arrays_[3].words());
+    start(with_.slice, shape, arguments..., keys.Current());
+    regroup_detail::number_items<<<(size + 255) / 256, 256, 0, shape.stream>>>(
+        keys.Current(), items.Current(), size, window, kept, with_.key_bits - kept);
+    check(cudaGetLastError());
+    std::size_t bytes = 0;
+    const auto sort = [&](void* scratch) {
+      check(cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, items, size, 0,
+                                            kept + window_bits, shape.stream));
+    };
+    sort(nullptr);
+    check(scratch_.reserve(bytes));
+    sort(scratch_.words());
+    table_.items = items.Current();
+  }
+
+  // Takes a .table file of `lanewise regroup` in place of prepare(). It waits for the device.
+  void load(const std::string& path) {
+    std::ifstream file(path, std::ios::binary | std::ios::ate);
+    if (!file) fail("cannot open " + path);
+    const double bytes = file.tellg();
+    std::uint32_t header[9] = {};
+    file.seekg(0).read(reinterpret_cast<char*>(header), sizeof header);
+    const dim3 grid(header[2], header[3], header[4]);
+    const dim3 block(header[5], header[6], header[7]);
+    const double threads = regroup_detail::count(grid) * regroup_detail::count(block);
+    if (header[0] != regroup_detail::kMagic || header[1] != regroup_detail::kFormat ||
+        bytes != sizeof header + threads * sizeof(std::uint32_t)) {
+      fail(path + " is not a whole table of this version; run `lanewise regroup`");
+    }
+    std::vector<std::uint32_t> items(start_table(grid, block));
+    file.read(reinterpret_cast<char*>(items.data()), items.size() * sizeof items[0]);
+    const std::uint32_t window = window_size(with_.within_block ? 1 : 0, items.size());
+    std::vector<bool> taken(items.size());
+    for (std::uint32_t thread = 0; thread < items.size(); ++thread) {
+      const std::uint32_t item = items[thread];
+      if (item >= items.size() || taken[item] || item / window != thread / window) {
+        fail(path + " is damaged, or another kernel's: thread " + std::to_string(thread) +
+             " cannot do item " + std::to_string(item));
+      }
+      taken[item] = true;
+    }
+    check(cudaDeviceSynchronize());
+    check(arrays_[0].reserve(items.size() * sizeof items[0]));
+    check(cudaMemcpy(arrays_[0].words(), items.data(), items.size() * sizeof items[0],
+                     cudaMemcpyHostToDevice));
+    check(cudaDeviceSynchronize());
+    table_.items = arrays_[0].words();
+  }
+
+  void launch(const LaunchShape& shape, Parameters... arguments) const {
+    using regroup_detail::same;
+    using regroup_detail::text;
+    if (table_.items == nullptr) fail("there is no table; call prepare() or load() first");
+    if (!same(shape.grid, table_.grid) || !same(shape.block, with_.block)) {
+      fail("the table is for " + text(table_.grid) + " blocks of " + text(with_.block) +
+           " threads, and the launch has " + text(shape.grid) + " of " + text(shape.block) +
+           "; prepare() one for this launch");
+    }
+    start(with_.regrouped, shape, arguments..., table_);
+  }
+
+ private:
+  [[noreturn]] void fail(const std::string& why) const {
+    throw std::runtime_error(std::string("cannot regroup ") + with_.name + ": " + why);
+  }
+
+  void check(cudaError_t status) const {
+    if (status != cudaSuccess) fail(cudaGetErrorString(status));
+  }
+
+  // Drops the old table, and gives the size of the new one.
+  std::uint32_t start_table(dim3 grid, dim3 block) {
+    const unsigned rank = grid.z > 1 ? 3 : grid.y > 1 ? 2 : 1;
+    if (!regroup_detail::same(block, with_.block) || rank > with_.grid_rank) {
+      fail("its header serves blocks of " + regroup_detail::text(with_.block) + " in grids of " +
+           std::to_string(with_.grid_rank) + " dimension(s), not " + regroup_detail::text(block) +
+           " in " + regroup_detail::text(grid) + "; run `lanewise regroup` on such a launch");
+    }
+    const double threads = regroup_detail::count(grid) * regroup_detail::count(block);
+    if (threads < 1 || threads > regroup_detail::kMaxThreads) {
+      fail("a table holds from 1 to 2^31 - 1 threads");
+    }
+    table_ = {nullptr, grid, block.x | block.y << 11 | block.z << 22};
+    return static_cast<std::uint32_t>(threads);
+  }
+
+  std::uint32_t window_size(unsigned blocks, std::uint32_t size) const {
+    const double threads = blocks * regroup_detail::count(with_.block);
+    return blocks == 0 || threads > size ? size : static_cast<std::uint32_t>(threads);
+  }
+
+  template <class... Arguments>
+  void start(const void* kernel, const LaunchShape& shape, Arguments... arguments) const {
+    if (shape.shared_bytes > regroup_detail::kSharedBytesWithoutOptIn) {
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 static_cast<int>(shape.shared_bytes)));
+    }
+    void* places[] = {&arguments...};
+    check(cudaLaunchKernel(kernel, shape.grid, shape.block, places, shape.shared_bytes,
+                           shape.stream));
+  }
+
+  Regrouping with_;
+  regroup_detail::TableArgument table_{};
+  regroup_detail::Buffer arrays_[4];  // the items and the keys, each twice for the sort
+  regroup_detail::Buffer scratch_;
+};
+
+}  // namespace lanewise

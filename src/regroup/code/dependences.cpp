@@ -1,0 +1,186 @@
+// A register is one place, whichever instruction writes it. Compilers leave PTX so near to SSA that
+// this costs little precision.
+#include "regroup/code/dependences.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/synchronization.hpp"
+#include "graph/dominators.hpp"
+#include "ptx/control_flow.hpp"
+#include "ptx/opcodes.hpp"
+#include "regroup/code/legality.hpp"
+
+namespace lanewise::regroup {
+namespace {
+
+using ptx::Opcode;
+using ptx::Operand;
+using Kind = Operand::Kind;
+
+bool is_plain_access(const ptx::Instruction& code) {
+  using enum Opcode;
+  return code.opcode == ld || code.opcode == ldu || code.opcode == st || code.opcode == atom ||
+         code.opcode == red;
+}
+
+bool only_prints(const ptx::Module& module, const ptx::Instruction& code) {
+  return code.opcode == Opcode::call && code.operands[1].kind == Kind::function &&
+         module.functions[code.operands[1].id].name == "vprintf";
+}
+
+}  // namespace
+
+Dependences::Dependences(const ptx::Module& module, const ptx::Function& kernel)
+    : module_(module),
+      kernel_(kernel),
+      pointers_(module, kernel),
+      flow_(ptx::successors(module, kernel)),
+      first_{Node(kernel.blocks.size())},
+      address_taken_(kernel.variables.size()) {
+  for (const ptx::BasicBlock& block : kernel.blocks) {
+    first_.push_back(first_.back() + block.instructions.size());
+    for (const ptx::Instruction& code : block.instructions) {
+      for (const Operand& operand : code.operands) {
+        if (operand.kind == Kind::variable && !operand.address) address_taken_[operand.id] = true;
+      }
+    }
+  }
+  registers_ = first_.back();
+  variables_ = registers_ + kernel.registers.size();
+  carry_ = variables_ + kernel.variables.size();
+  shared_ = carry_ + 1;
+  local_ = shared_ + 1;
+  needs_.resize(local_ + 1);
+  forbidden_.resize(needs_.size());
+  needed_.resize(needs_.size());
+
+  add_control();
+  for (ptx::BlockId block = 0; block < kernel.blocks.size(); ++block) {
+    Node node = first_[block];
+    for (const ptx::Instruction& code : kernel.blocks[block].instructions) {
+      add_data(block, node, code);
+      add_memory(block, node++, code);
+    }
+  }
+  forbid_stale_loads();
+}
+
+void Dependences::add_control() {
+  const ptx::BlockId end = flow_.size() - 1;
+  post_dominators_ = graph::immediate_post_dominators(flow_, {&end, 1});
+  std::ranges::replace(post_dominators_, graph::kNoNode, end);
+  for (ptx::BlockId block = 0; block < end; ++block) {
+    if (flow_[block].size() < 2) continue;
+    for (ptx::BlockId at : flow_[block]) {
+      for (; at != post_dominators_[block] && at != end; at = post_dominators_[at]) {
+        needs_[at].push_back(first_[block + 1] - 1);
+      }
+    }
+  }
+}
+
+void Dependences::add_data(ptx::BlockId block, Node node, const ptx::Instruction& code) {
+  needs_[node].push_back(block);
+  for (const auto reg : ptx::registers_read(code)) needs_[node].push_back(registers_ + reg);
+  for (const auto reg : ptx::registers_written(code)) needs_[registers_ + reg].push_back(node);
+  const ptx::Effects effects = ptx::effects_of(code);
+  if (effects.reads_carry) needs_[node].push_back(carry_);
+  if (effects.writes_carry) needs_[carry_].push_back(node);
+  if (code.opcode != Opcode::call) return;
+  for (const Operand& result : code.operands[0].elements) {
+    if (result.kind == Kind::variable) needs_[variables_ + result.id].push_back(node);
+  }
+}
+
+void Dependences::add_memory(ptx::BlockId block, Node node, const ptx::Instruction& code) {
+  const ptx::Effects effects = ptx::effects_of(code);
+  if (analysis::is_block_barrier(code)) return needs_[shared_].push_back(node);
+  if (!is_plain_access(code)) {
+    if (code.opcode == Opcode::call) {
+      forbidden_[node] = "cannot be inlined, and may have side effects";
+    } else if (effects.ordered || effects.writes_memory) {
+      forbidden_[node] = "may have side effects, or give another result each time";
+    }
+    if (!effects.writes_memory || only_prints(module_, code)) return;
+    needs_[shared_].push_back(node);
+    needs_[local_].push_back(node);
+    global_stores_.push_back({node, block, kAnyGlobal});
+    return;
+  }
+
+  const auto touch = [&](Node place) {
+    if (effects.reads_memory) needs_[node].push_back(place);
+    if (effects.writes_memory) needs_[place].push_back(node);
+  };
+  const Operand& at = *std::ranges::find_if(code.operands, &Operand::address);
+  const Memories memories = pointers_.accessed_by(code);
+  if (at.kind == Kind::variable && !address_taken_[at.id] && memories != kShared) {
+    return touch(variables_ + at.id);
+  }
+  if (memories & kShared) touch(shared_);
+  if (memories & kLocal) touch(local_);
+  if ((memories & kAnyGlobal) == 0) return;
+  const Access access{node, block, memories & kAnyGlobal};
+  if (effects.writes_memory) {
+    forbidden_[node] = "writes global memory";
+    global_stores_.push_back(access);
+  } else if (effects.ordered) {
+    forbidden_[node] = "reads what other threads write";
+  } else if (!code.has(ptx::Modifier::nc)) {
+    global_loads_.push_back(access);
+  }
+}
+
+// A slice leaves out the stores, so a load that follows one would read something else.
+void Dependences::forbid_stale_loads() {
+  std::vector<Memories> written_before(flow_.size());
+  for (const Access& store : global_stores_) {
+    for (const ptx::BlockId to : flow_[store.block]) written_before[to] |= store.memories;
+  }
+  const std::vector<ptx::BlockId> order = graph::reverse_postorder(flow_);
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (const ptx::BlockId block : order) {
+      for (const ptx::BlockId to : flow_[block]) {
+        changed |= (written_before[block] & ~written_before[to]) != 0;
+        written_before[to] |= written_before[block];
+      }
+    }
+  }
+  auto store = global_stores_.begin();
+  for (const Access& load : global_loads_) {
+    for (; store != global_stores_.end() && store->node < load.node; ++store) {
+      written_before[store->block] |= store->memories;
+    }
+    if (written_before[load.block] & load.memories) {
+      forbidden_[load.node] = "may read what the kernel has written";
+    }
+  }
+}
+
+const ptx::Instruction& Dependences::instruction_of(Node node) const {
+  const ptx::BlockId block = std::ranges::upper_bound(first_, node) - first_.begin() - 1;
+  return kernel_.blocks[block].instructions[node - first_[block]];
+}
+
+std::optional<Obstacle> Dependences::need(std::span<const ptx::BlockId> blocks) {
+  std::vector<bool> needed = needed_;
+  std::vector<Node> pending(blocks.begin(), blocks.end());
+  for (std::size_t next = 0; next < pending.size(); ++next) {
+    const Node node = pending[next];
+    if (needed[node]) continue;
+    if (forbidden_[node] != nullptr) {
+      const ptx::Instruction& code = instruction_of(node);
+      return Obstacle{user_location(module_, kernel_, code),
+                      fmt::format("{} {}", ptx::mnemonic(code), forbidden_[node])};
+    }
+    needed[node] = true;
+    pending.insert(pending.end(), needs_[node].begin(), needs_[node].end());
+  }
+  needed_ = std::move(needed);
+  return std::nullopt;
+}
+
+}  // namespace lanewise::regroup

@@ -1,0 +1,27 @@
+// How far a kernel's threads may be moved without changing what they compute.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "ptx/module.hpp"
+
+namespace lanewise::regroup {
+
+enum class Freedom : std::uint8_t { anywhere, within_block, none };
+
+struct Legality {
+  Freedom freedom = Freedom::anywhere;
+  Location where;      // the first line that allows no more
+  std::string reason;  // "bar.sync waits for the threads of its block"
+};
+
+// Looks at the kernel and all that it can call. Throws InputError for a faulty instruction.
+Legality decide_legality(const ptx::Module& module, ptx::FunctionId kernel,
+                         const ptx::Extent& block);
+
+// The innermost of an instruction's source lines that is the user's own.
+Location user_location(const ptx::Module& module, const ptx::Function& function,
+                       const ptx::Instruction& instruction);
+
+}  // namespace lanewise::regroup

@@ -1,0 +1,267 @@
+#include "regroup/study.hpp"
+
+#include <fmt/core.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <ctime>
+
+#include "model/predict.hpp"
+#include "profile/measure.hpp"
+#include "ptx/extract.hpp"
+#include "regroup/code/redirect.hpp"
+#include "regroup/grouping/collector.hpp"
+#include "regroup/launches.hpp"
+#include "support/kernel_filter.hpp"
+
+namespace lanewise::regroup {
+namespace {
+
+using profile::CapturedLaunch;
+
+// Between one block and the grid: enough threads to find alike ones, whose data still share a
+// cache.
+constexpr std::uint64_t kMiddleWindowThreads = 4096;
+// A slice does less than its kernel, so one that takes this much longer hangs.
+constexpr std::chrono::seconds kLeastPatience{30};
+constexpr double kPatienceFactor = 100;
+
+// Of processor time, which does not depend on what else the host is doing.
+double microseconds_for(const auto& work) {
+  const std::clock_t start = std::clock();
+  work();
+  return 1e6 * double(std::clock() - start) / CLOCKS_PER_SEC;
+}
+
+Code rewrite(const ptx::Module& whole, const CapturedLaunch& launch) {
+  const std::string name = plain_name(launch.kernel);
+  Code code{.stem = stem_of(launch.kernel),
+            .module = ptx::extract(whole, *ptx::find_function(whole, launch.kernel)),
+            .shape = {launch.grid, launch.block}};
+  code.original = *ptx::find_function(code.module, launch.kernel);
+  code.legality = decide_legality(code.module, code.original, extent_of(launch.block));
+  if (code.legality.freedom == Freedom::none) {
+    throw InputError(code.legality.where,
+                     fmt::format("{} cannot be regrouped: {}", name, code.legality.reason),
+                     "move the divergent work into a kernel without this, and regroup that");
+  }
+  if (launch.cooperative) {
+    throw InputError({}, fmt::format("{} cannot be regrouped: its launch is cooperative", name),
+                     "split it into ordinary launches");
+  }
+  if (code.shape.threads() > kMaxThreads) {
+    throw InputError({}, fmt::format("{} has more threads than a table can hold", name),
+                     "split the launch into some of fewer than 2^31 threads");
+  }
+  code.regrouped = add_regrouped_kernel(code.module, code.original, code.stem + "_regrouped",
+                                        code.shape, code.legality.freedom);
+  return code;
+}
+
+std::vector<Window> windows_for(const Code& code, std::vector<Window> windows) {
+  if (code.legality.freedom == Freedom::within_block) return {1};
+  if (windows.empty()) windows = {Window(kMiddleWindowThreads / code.shape.block.count()), 1};
+  std::erase_if(windows, [&](Window w) { return w == kWholeGrid || w >= code.shape.grid.count(); });
+  std::ranges::sort(windows, std::greater{});
+  windows.erase(std::ranges::unique(windows).begin(), windows.end());
+  windows.insert(windows.begin(), kWholeGrid);
+  return windows;
+}
+
+Table read_matching_table(const std::filesystem::path& path, const Code& code) {
+  Table table = read_table(path);
+  if (table.shape != code.shape) {
+    throw InputError({path.string()},
+                     fmt::format("the table is for {}, and the launch has {}",
+                                 to_string(table.shape), to_string(code.shape)),
+                     "leave --table out to make one for this launch");
+  }
+  if (code.legality.freedom == Freedom::within_block &&
+      threads_in(table.window, table.shape) != table.shape.block.count()) {
+    throw InputError({path.string()},
+                     fmt::format("the table moves threads between blocks, but at {} {}",
+                                 to_string(code.legality.where), code.legality.reason),
+                     "leave --table out to make one for this kernel");
+  }
+  return table;
+}
+
+class Experiment {
+ public:
+  Experiment(Code code, CapturedLaunch launch, const StudyOptions& options)
+      : options_(options),
+        study_{.code = std::move(code), .gpu = options.device.name},
+        module_(std::make_shared<const ptx::Module>(study_.code.module)),
+        reference_(module_, std::move(launch)),
+        windows_(windows_for(study_.code, options.windows)) {
+    if (const std::optional<engine::Fault>& fault = reference_.outcome().fault) {
+      throw InputError(fault->trace.empty() ? fault->ptx : fault->trace[0],
+                       "the kernel faults when its launch is replayed: " + fault->cause,
+                       fault->fix);
+    }
+  }
+
+  Study run(std::optional<Table> earlier) && {
+    study_.before = price(reference_.launch());
+    std::optional<BlockVectors> vectors;
+    Collector collector = collect();
+    const double merging_us = microseconds_for([&] { vectors = std::move(collector).finish(); });
+    study_.columns = vectors->columns().size();
+    study_.distinct_vectors = vectors->distinct();
+    const std::vector<std::uint32_t> keys = run_slice(vectors->columns());
+
+    for (const Method method : options_.methods) try_method(method, *vectors, merging_us);
+    if (!keys.empty()) try_device(keys);
+    if (earlier) {
+      add_trial(study_.ways.emplace_back(Way::Kind::file, "table"), *std::move(earlier), {});
+    }
+    recommend();
+    return std::move(study_);
+  }
+
+ private:
+  const Shape& shape() const { return study_.code.shape; }
+
+  Cost price(const CapturedLaunch& launch) {
+    optimize::Replay replay(module_, launch);
+    replay.launch().threads = options_.threads;
+    const profile::Measurement run = profile::measure(replay.kernel(), replay.launch());
+    const model::Prediction prediction = model::predict(options_.device, *module_, run.kernel);
+    study_.validation = prediction.validation;
+    Cost cost{.time_us = prediction.time_us, .bound = std::string(name_of(prediction.bound))};
+    for (const engine::FunctionCounts& counts : run.kernel.functions) {
+      profile::for_each_executed(*module_, counts, [&](auto&, const auto& seen, auto, auto) {
+        cost.warp_instructions += seen.warps;
+        cost.thread_instructions += seen.lanes;
+        cost.global_sectors += seen.global.passes;
+      });
+    }
+    return cost;
+  }
+
+  Collector collect() {
+    Collector collector(*module_, reference_.outcome().counts, shape());
+    optimize::Replay replay(module_, reference_.launch());
+    replay.launch().tracer = &collector;
+    engine::run(replay.kernel(), replay.launch());
+    return collector;
+  }
+
+  // Gives no keys if there is no slice.
+  std::vector<std::uint32_t> run_slice(std::span<const Column> columns) {
+    Code& code = study_.code;
+    slice_us_ = study_.before.time_us;  // the most that collecting the counts could take
+    code.slice = add_slice(code.module, code.original, code.stem + "_slice", columns);
+    if (!code.slice.kernel) return {};
+    module_ = std::make_shared<const ptx::Module>(code.module);
+
+    const CapturedLaunch launch =
+        slice_launch(reference_.launch(), code.module.functions[*code.slice.kernel].name);
+    optimize::Replay replay(module_, launch);
+    replay.launch().timeout = kLeastPatience + kPatienceFactor * reference_.outcome().elapsed;
+    const optimize::Outcome outcome = replay.run();
+    if (const std::optional<engine::Fault>& fault = outcome.fault) {
+      code.module.functions.pop_back();
+      code.slice = {.obstacle = {{fault->trace.empty() ? fault->ptx : fault->trace[0],
+                                  "the slice faults here, as it may if two arguments overlap"}}};
+      return {};
+    }
+    slice_us_ = price(launch).time_us;
+    return keys_of(launch, outcome);
+  }
+
+  void try_method(Method method, const BlockVectors& vectors, double merging_us) {
+    Way& way = study_.ways.emplace_back(Way::Kind::method, std::string(name_of(method)));
+    tbb::task_arena arena(options_.threads != 0 ? int(options_.threads)
+                                                : tbb::task_arena::automatic);
+    for (const Window window : windows_) {
+      Table table;
+      const double grouping_us = microseconds_for(
+          [&] { arena.execute([&] { table = make_table(vectors, method, shape(), window); }); });
+      add_trial(
+          way, std::move(table),
+          {slice_us_, transfer_us(shape().threads(), study_.columns), merging_us + grouping_us});
+    }
+  }
+
+  void try_device(std::span<const std::uint32_t> keys) {
+    Way& way = study_.ways.emplace_back(Way::Kind::device, "device");
+    const unsigned key_bits = study_.code.slice.key_bits();
+    for (const Window window : windows_) {
+      const unsigned bits = sorted_bits(key_bits, shape(), window);
+      add_trial(way, sort_by_keys(keys, key_bits, shape(), window),
+                {slice_us_, device_sort_us(options_.device, keys.size(), bits)});
+    }
+  }
+
+  void add_trial(Way& way, Table table, const Overhead& overhead) {
+    const CapturedLaunch launch = regrouped_launch(
+        reference_.launch(), module_->functions[study_.code.regrouped].name, table);
+    Trial trial{.window = table.window, .overhead = overhead};
+    bool faulted = false;
+    {
+      optimize::Outcome outcome;
+      trial.check = reference_.check(module_, launch, &outcome);
+      faulted = outcome.fault.has_value();
+    }
+    if (!faulted) trial.cost = price(launch);
+    if (trial.is_usable() && (!way.best || trial.cost->time_us < way.best_trial().cost->time_us)) {
+      way.best = way.trials.size();
+      way.table = std::move(table);
+    }
+    way.trials.push_back(std::move(trial));
+  }
+
+  // The device's tables serve new inputs too, so another way has to be clearly faster.
+  void recommend() {
+    if (study_.has_mismatch()) return;
+    double best = 0;
+    for (std::size_t i = 0; i < study_.ways.size(); ++i) {
+      const Way& way = study_.ways[i];
+      if (!way.best || study_.speedup(way.best_trial()) < kLeastSpeedup) continue;
+      const double merit =
+          study_.speedup(way.best_trial()) * (way.kind == Way::Kind::device ? kLeastSpeedup : 1);
+      if (merit <= best) continue;
+      best = merit;
+      study_.recommended = i;
+    }
+  }
+
+  const StudyOptions& options_;
+  Study study_;
+  std::shared_ptr<const ptx::Module> module_;
+  optimize::Reference reference_;
+  std::vector<Window> windows_;
+  double slice_us_ = 0;
+};
+
+}  // namespace
+
+const Way* Study::on_device() const {
+  const auto found = std::ranges::find(ways, Way::Kind::device, &Way::kind);
+  return found != ways.end() ? &*found : nullptr;
+}
+
+std::optional<std::uint64_t> Study::break_even(const Trial& trial) const {
+  if (!trial.cost || trial.cost->time_us >= before.time_us) return std::nullopt;
+  return std::floor(trial.overhead.total_us() / (before.time_us - trial.cost->time_us)) + 1;
+}
+
+bool Study::has_mismatch() const {
+  return std::ranges::any_of(ways, [](const Way& way) {
+    return std::ranges::any_of(way.trials, [](const Trial& trial) {
+      return trial.check.verdict == optimize::Verdict::mismatch;
+    });
+  });
+}
+
+Study study_launch(const ptx::Module& module, CapturedLaunch launch, const StudyOptions& options) {
+  Code code = rewrite(module, launch);
+  std::optional<Table> earlier;
+  if (!options.table.empty()) earlier = read_matching_table(options.table, code);
+  return Experiment(std::move(code), std::move(launch), options).run(std::move(earlier));
+}
+
+}  // namespace lanewise::regroup
