@@ -11,6 +11,7 @@ set(LANEWISE_LAYERS
   regroup similarity mpi cuda report cli)
 
 lanewise_add_folders(src ${LANEWISE_LAYERS})
+include(cmake/Install.cmake)
 
 if(LANEWISE_TESTS)
   enable_testing()

@@ -2,8 +2,9 @@
 JOBS ?= $(shell nproc)
 # OFF leaves out `lanewise mpi`, and with it LLVM and Open MPI.
 export LANEWISE_MPI ?= ON
+PREFIX ?= /usr/local
 
-.PHONY: build demo test lint format bench setup configure clean
+.PHONY: build demo test lint format bench install package setup configure clean
 
 build: configure
 	cmake --build build -j $(JOBS) --target lanewise lanewise_mpi_tools
@@ -18,6 +19,12 @@ test: configure
 
 bench: configure
 	cmake --build build -j $(JOBS) --target lanewise benchmarks
+
+install: build
+	cmake --install build --prefix "$(PREFIX:~/%=$(HOME)/%)"
+
+package: build
+	cpack --config build/CPackConfig.cmake
 
 lint: configure
 	scripts/setup.sh lint

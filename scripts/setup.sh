@@ -73,7 +73,7 @@ if [[ ${1:-} == lint ]]; then
   exit
 fi
 
-install_packages g++ cmake ninja-build ccache pkg-config graphviz \
+install_packages g++ cmake ninja-build ccache pkg-config graphviz dpkg-dev file \
   libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
   libzstd-dev liblz4-dev libxxhash-dev coinor-libclp-dev libcereal-dev \
   libgtest-dev libgmock-dev libbenchmark-dev python3-venv python3-dev
