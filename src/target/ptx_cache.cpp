@@ -126,12 +126,32 @@ std::string find_or_compile(const fs::path& source, const CompileOptions& option
   return *std::move(ptx);
 }
 
+// nvcc hands -maxrregcount to ptxas, which runs later here and without it. So it becomes a
+// directive of each kernel that has no bounds of its own, on a line that is there already.
+std::string with_register_limit(std::string ptx, const std::vector<std::string>& flags) {
+  std::string limit;
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    const std::string name = flags[i].substr(0, flags[i].find('='));
+    if (name != "-maxrregcount" && name != "--maxrregcount") continue;
+    limit = name != flags[i] ? flags[i].substr(name.size() + 1) : flags.at(i + 1);
+  }
+  if (limit.empty() || limit == "0") return ptx;
+  for (std::size_t at = 0; (at = ptx.find(".entry ", at + 1)) != std::string::npos;) {
+    const std::size_t end = ptx.find_first_of("{;", at);
+    if (end == std::string::npos || ptx[end] == ';') continue;
+    const std::string head = ptx.substr(at, end - at);
+    if (head.find(".maxn") == std::string::npos) ptx.insert(end, ".maxnreg " + limit + " ");
+  }
+  return ptx;
+}
+
 }  // namespace
 
 toolchain::PtxText build_ptx(const fs::path& source, const CompileOptions& options) {
   return {fmt::format("{}({}.sm_{}.ptx)", source.string(), source.stem().string(),
                       options.architecture),
-          find_or_compile(fs::absolute(source).lexically_normal(), options)};
+          with_register_limit(find_or_compile(fs::absolute(source).lexically_normal(), options),
+                              options.flags)};
 }
 
 }  // namespace lanewise::target

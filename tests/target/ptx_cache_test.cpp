@@ -5,6 +5,7 @@
 
 #include <chrono>
 
+#include "ptx/parser.hpp"
 #include "scoped_variable.hpp"
 #include "support/file.hpp"
 #include "toolchain/tools.hpp"
@@ -67,6 +68,17 @@ TEST_F(PtxCache, AnUnrollFactorMayBeAMacro) {
     int stores = 0;
     for (std::size_t at = 0; (at = ptx.find("st.volatile", at + 1)) != std::string::npos;) ++stores;
     EXPECT_EQ(stores, factor);
+  }
+}
+
+TEST_F(PtxCache, ARegisterLimitReachesKernelsWithoutBounds) {
+  write("k.cu",
+        "extern \"C\" __global__ void plain(int* p) { *p = 1; }\n"
+        "extern \"C\" __global__ void __launch_bounds__(64) bounded(int* p) { *p = 1; }\n");
+  const ptx::Module module = ptx::parse(build({"--maxrregcount", "40"}), "k.ptx");
+  ASSERT_EQ(module.functions.size(), 2);
+  for (const ptx::Function& kernel : module.functions) {
+    EXPECT_EQ(kernel.max_registers.value_or(0), kernel.name == "plain" ? 40 : 0);
   }
 }
 
