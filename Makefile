@@ -3,8 +3,9 @@ JOBS ?= $(shell nproc)
 # OFF leaves out `lanewise mpi`, and with it LLVM and Open MPI.
 export LANEWISE_MPI ?= ON
 PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 600
 
-.PHONY: build demo test lint format bench install package setup configure clean
+.PHONY: build demo test lint format bench install package fuzz setup configure clean
 
 build: configure
 	cmake --build build -j $(JOBS) --target lanewise lanewise_mpi_tools
@@ -25,6 +26,12 @@ install: build
 
 package: build
 	cpack --config build/CPackConfig.cmake
+
+fuzz: setup
+	scripts/setup.sh fuzz
+	cmake --preset fuzz
+	cmake --build build/fuzz -j $(JOBS) --target fuzz_readers
+	scripts/fuzz.sh $(FUZZ_SECONDS)
 
 lint: configure
 	scripts/setup.sh lint
