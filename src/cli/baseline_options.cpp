@@ -63,8 +63,6 @@ void add_baseline_options(Subcommand& command, BaselineOptions& options) {
       .option("--metric", "NAME", options.metrics,
               "What is compared: work (the default), time, or a key of the metrics")
       .comma_separated();
-  command.option("--gpu", "NAME", options.gpu,
-                 "The GPU for --metric time (default: the profile's)");
   command.option("--markdown", "FILE", options.markdown,
                  "Write the changes as Markdown; - is standard output");
 }

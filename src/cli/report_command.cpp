@@ -37,8 +37,12 @@ int run(const Options& options) {
   check_output_path(markdown, {options.file, options.baseline.file, json});
   const std::filesystem::path& html = options.shown.html;
   check_output_path(html, {options.file, options.baseline.file, json, markdown});
-  if (html.empty() && !options.gpus.empty())
-    throw InputError({}, "--gpu chooses the GPUs of --html", "for text, use `lanewise predict`");
+  if (html.empty() && options.baseline.file.empty() && !options.gpus.empty()) {
+    throw InputError({}, "--gpu chooses the GPUs of --html and --baseline",
+                     "for a prediction as text, use `lanewise predict`");
+  }
+  BaselineOptions baseline = options.baseline;
+  baseline.gpu = options.gpus.substr(0, options.gpus.find(','));
   profile::Profile profile = profile::read_profile(options.file);
   std::erase_if(profile.kernels, [&](const auto& kernel) { return !filter.matches(kernel.name); });
   if (profile.kernels.empty() && !options.kernel_pattern.empty()) {
@@ -46,7 +50,7 @@ int run(const Options& options) {
                      fmt::format("no kernel matches '{}'", options.kernel_pattern),
                      "leave --kernel out to see their names");
   }
-  const auto changes = compare_with_baseline(options.baseline, profile, options.file, filter);
+  const auto changes = compare_with_baseline(baseline, profile, options.file, filter);
   const findings::Assessment assessment = findings::assess(profile);
   const report::ProfileView& view = options.shown.view;
   const std::size_t lines = view.all_lines ? SIZE_MAX : view.top.value_or(kChangedLines);
@@ -79,7 +83,7 @@ void add_report_command(Subcommand& lanewise) {
   command.option("--kernel", "REGEX", options.kernel_pattern,
                  "Show only the kernels whose names match");
   command.option("--gpu", "NAME", options.gpus,
-                 "The GPUs of --html, with commas; the first is explained");
+                 "The GPUs of --html, with commas; the first is also that of --metric time");
   add_baseline_options(command, options.baseline);
   command.example("lanewise report run.lw --html run.html");
   command.example("lanewise report run.lw --baseline main.lw --fail-above 5%");
