@@ -82,6 +82,7 @@ int run_step(const std::vector<std::string>& arguments) {
   const optimize::CompilerStep step = optimize::run_compiler_step(arguments);
   if (!step.ptx) return step.status;
   Settings settings = read_settings();
+  settings.request.register_limit = step.register_limit;
   try {
     optimize_ptx(*step.ptx, step.source, std::move(settings));
   } catch (const InputError& error) {

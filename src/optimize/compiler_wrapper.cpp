@@ -101,6 +101,8 @@ CompilerStep run_compiler_step(std::vector<std::string> arguments) {
   }
   arguments.insert(arguments.begin(), real);
   CompilerStep step{run_process({arguments}).status, value_of(arguments, "--orig_src_file_name")};
+  if (const auto limit = std::strtoul(value_of(arguments, "-maxreg").c_str(), nullptr, 10))
+    step.register_limit = limit;
   const fs::path output = value_of(arguments, "-o");
   // `nvcc -ptx -o NAME` has cicc write that file itself, whatever it is called.
   constexpr std::size_t kHeaderBytes = 1024;

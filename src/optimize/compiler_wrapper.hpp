@@ -3,6 +3,7 @@
 // fatbinary do, for every architecture and every way of calling nvcc.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -20,7 +21,8 @@ int run_nvcc(std::vector<std::string> arguments);
 struct CompilerStep {
   int status = 0;
   std::string source;
-  std::optional<std::filesystem::path> ptx;  // that it wrote; none for -dlto and the like
+  std::optional<std::uint32_t> register_limit;  // of -maxrregcount
+  std::optional<std::filesystem::path> ptx;     // that it wrote; none for -dlto and the like
 };
 
 // Runs the real cicc, under run_nvcc.

@@ -185,6 +185,41 @@ Registers loose_registers(Blocks blocks) {
   return flows.traced_back(std::move(all));
 }
 
+bool is_approximate(const Instruction& instruction) {
+  return instruction.has(Modifier::approx) || instruction.has(Modifier::full);
+}
+
+namespace {
+
+void expose_approximated_constants(ptx::Function& function) {
+  std::vector<unsigned> writes(function.registers.size());
+  std::unordered_map<ptx::RegisterId, std::uint64_t> constants;
+  for (const ptx::BasicBlock& block : function.blocks) {
+    for (const Instruction& instruction : block.instructions) {
+      for (const ptx::RegisterId reg : ptx::registers_written(instruction)) ++writes[reg];
+      const std::vector<ptx::Operand>& operands = instruction.operands;
+      if (instruction.opcode == Opcode::mov && !instruction.guard &&
+          operands[0].kind == ptx::Operand::Kind::reg && operands[1].is_literal())
+        constants[operands[0].id] = ptx::literal_bits(operands[1], instruction.type());
+    }
+  }
+  for (ptx::BasicBlock& block : function.blocks) {
+    for (Instruction& instruction : block.instructions) {
+      const bool is_single = instruction.type() == ptx::Type::f32;
+      if (!is_approximate(instruction) || !(is_single || instruction.type() == ptx::Type::f64))
+        continue;
+      ptx::Operand& operand = instruction.operands.back();
+      if (operand.kind != ptx::Operand::Kind::reg || writes[operand.id] != 1 ||
+          !constants.contains(operand.id))
+        continue;
+      operand = {.kind = is_single ? ptx::Operand::Kind::f32 : ptx::Operand::Kind::f64,
+                 .value = static_cast<std::int64_t>(constants.at(operand.id))};
+    }
+  }
+}
+
+}  // namespace
+
 Instruction pinned(Instruction term) {
   term.modifiers.insert(term.modifiers.begin(), Modifier::rn);
   term.word_order = {};
@@ -194,6 +229,7 @@ Instruction pinned(Instruction term) {
 void pin_terms(ptx::Function& function,
                const std::function<bool(const ptx::Function&)>& contracts_alike,
                unsigned questions) {
+  expose_approximated_constants(function);
   std::vector<Instruction*> terms = terms_to_pin(function);
   // All at once, and else by halves.
   std::deque<std::span<Instruction*>> groups;

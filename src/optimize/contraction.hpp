@@ -36,9 +36,14 @@ std::vector<Tie> find_ties(std::span<const ptx::Instruction> block);
 std::set<ptx::RegisterId> loose_registers(
     std::span<const std::span<const ptx::Instruction>> blocks);
 
+// ptxas works out an approximation of a constant itself, and need not get the bits that a GPU gets.
+// So no select may stand in for such an operand.
+bool is_approximate(const ptx::Instruction& instruction);
+
 ptx::Instruction pinned(ptx::Instruction term);
 
-// Pins what `contracts_alike` allows, asking it at most `questions` times.
+// Pins what `contracts_alike` allows, asking it at most `questions` times. It also writes the
+// constant operands of approximations as literals.
 void pin_terms(ptx::Function& function,
                const std::function<bool(const ptx::Function&)>& contracts_alike,
                unsigned questions);

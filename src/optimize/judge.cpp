@@ -5,6 +5,7 @@
 #include "model/code_summary.hpp"
 #include "model/machine_kernel.hpp"
 #include "model/predict.hpp"
+#include "optimize/machine_contraction.hpp"
 #include "profile/measure.hpp"
 #include "ptx/extract.hpp"
 #include "ptx/parser.hpp"
@@ -127,6 +128,16 @@ bool Judge::contracts_alike(const ptx::Function& version) const {
     return counts;
   };
   return arithmetic(*module_with(version)) == arithmetic(*module_);
+}
+
+bool Judge::rounds_alike(const ptx::Function& version, std::span<const MeldedRow> merged) const {
+  const Contractions before(*module_, kernel_, device_.architecture);
+  const auto is_like_pair = [&](const MeldedRow& row) {
+    const auto& [first, second] = row.instructions;
+    return !first || !second || before.treats_alike(first->line, second->line);
+  };
+  return std::ranges::all_of(merged, is_like_pair) &&
+         before.agrees_with({*module_with(version), kernel_, device_.architecture});
 }
 
 Check Judge::check(const ptx::Function& version) const {

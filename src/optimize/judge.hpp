@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "model/prediction.hpp"
 #include "optimize/check.hpp"
 #include "optimize/fuse/costs.hpp"
+#include "optimize/fuse/meld.hpp"
 
 namespace lanewise::optimize {
 
@@ -57,6 +59,10 @@ class Judge {
 
   // Whether ptxas gives it as many floating multiplies, adds and FMAs as the original.
   bool contracts_alike(const ptx::Function& version) const;
+
+  // Whether ptxas contracts each sum of a rewrite as it did in the original. `merged` are the rows
+  // of the fusions that made it.
+  bool rounds_alike(const ptx::Function& version, std::span<const MeldedRow> merged = {}) const;
 
   // On the version as it reads back from its text.
   Check check(const ptx::Function& version) const;

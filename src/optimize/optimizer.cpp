@@ -126,6 +126,7 @@ class Optimizer {
           trials);
     }
     Fused fused = fuse(judge_.module(), pinned, request);
+    if (fused.kernel) drop_if_it_rounds_differently(fused);
     if (fused.kernel) {
       best_ = std::move(*fused.kernel);
       price_ = *std::ranges::find(prices, fused.time, &model::Prediction::time_us);
@@ -134,6 +135,18 @@ class Optimizer {
     for (const BranchOutcome& outcome : fused.branches)
       result_.branches.push_back(describe(outcome));
     std::ranges::stable_sort(result_.branches, {}, &BranchResult::ptx_line);
+  }
+
+  void drop_if_it_rounds_differently(Fused& fused) const {
+    std::vector<MeldedRow> rows;
+    for (const BranchOutcome& outcome : fused.branches)
+      rows.insert(rows.end(), outcome.rows.begin(), outcome.rows.end());
+    if (judge_.rounds_alike(*fused.kernel, rows)) return;
+    fused.kernel.reset();
+    for (BranchOutcome& outcome : fused.branches) {
+      if (outcome.fused)
+        outcome = {outcome.branch, false, "ptxas would contract other multiplies and adds"};
+    }
   }
 
   // Pinning asks ptxas, which is not worth it where the best answer would be of no use.
@@ -166,7 +179,9 @@ class Optimizer {
         mark_uniform(marked, find_divergent_branches(*judge_.module_with(best_), judge_.kernel()));
     if (result_.uniform_branches == 0) return;
     const std::optional<model::Prediction> price = try_to_price(marked);
-    if (!price || price->time_us > price_.time_us * (1 - kLeastGain)) return;
+    if (!price || price->time_us > price_.time_us * (1 - kLeastGain) ||
+        !judge_.rounds_alike(marked))
+      return;
     best_ = std::move(marked);
     price_ = *price;
     changed_ = result_.marked_uniform = true;

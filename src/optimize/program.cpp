@@ -60,8 +60,14 @@ std::vector<std::string> texts_of(std::vector<Part> parts) {
 
 void optimize_in(Part& part, ptx::FunctionId kernel, Evidence evidence, const Request& request,
                  ProgramResult& result) {
+  // The judge reads the limit in the PTX. A kernel's own bounds override the command line.
+  ptx::Function& function = part.module.functions[kernel];
+  const bool is_limited =
+      request.register_limit && !function.max_registers && !function.max_threads;
+  if (is_limited) function.max_registers = request.register_limit;
   result.kernels.push_back(
       optimize_kernel(part.module, kernel, std::move(evidence), request.device, request.options));
+  if (is_limited) function.max_registers.reset();
   part.changed |= result.kernels.back().changed;
 }
 

@@ -15,7 +15,8 @@ struct Request {
   model::Device device;
   Options options;
   KernelFilter filter{""};
-  const profile::Profile* profile = nullptr;  // of an earlier run, for where there is no launch
+  const profile::Profile* profile = nullptr;    // of an earlier run, for where there is no launch
+  std::optional<std::uint32_t> register_limit;  // that ptxas will be given on its command line
 };
 
 struct ProgramResult {

@@ -223,6 +223,20 @@ TEST(Contraction, TermsThatPtxasContractsStayLooseAndBlockFusion) {
   EXPECT_THAT(fused.branches.at(0).reason, HasSubstr("may contract"));
 }
 
+TEST(Contraction, AnApproximationKeepsItsConstant) {
+  const auto arm = [](const std::string& reg, const std::string& constant) {
+    return fmt::format(
+        "mov.f32 {0}, {1}; div.approx.f32 %f5, %f1, {0}; div.rn.f32 %f6, %f5, {0}; mov.b32 %x, "
+        "%f6;",
+        reg, constant);
+  };
+  const Rewrite result =
+      rewrite(kReals + if_else(arm("%f3", "0f40400000") + kWork, arm("%f4", "0f40A00000") + kWork));
+  EXPECT_EQ(result.issues("div.rn.f32"), 1);
+  EXPECT_THAT(result.text, testing::ContainsRegex("div.approx.f32[^;]*0f40400000;"));
+  EXPECT_THAT(result.text, testing::ContainsRegex("div.approx.f32[^;]*0f40A00000;"));
+}
+
 TEST(Uniform, MarksOnlyBranchesThatNoLaunchCanSplit) {
   ptx::Module module = *kernel(
       "mov.u32 %r1, %ctaid.x; setp.eq.u32 %p1, %r1, 0; @%p1 bra A; not.b32 %x, %x;"

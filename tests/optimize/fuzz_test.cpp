@@ -6,6 +6,7 @@
 
 #include "fuzz/kernels/random_kernel.hpp"
 #include "optimize/harness.hpp"
+#include "optimize/machine_contraction.hpp"
 #include "optimize/passes.hpp"
 #include "optimize/schedule/scheduler.hpp"
 #include "optimize/uniform.hpp"
@@ -113,6 +114,20 @@ TEST(Fuzz, FusedKernelsComputeTheSame) {
 
 TEST(Fuzz, PtxasAcceptsFusedKernels) {
   EXPECT_GT(run_through(fuse_at_random, 12, true).changed, 0);
+}
+
+// The judge would drop a rewrite that fails here, but the passes are meant not to make any.
+TEST(Fuzz, PtxasContractsRewrittenKernelsAsBefore) {
+  for (const Pass& pass : {Pass(fuse_at_random), Pass(schedule_at_random)}) {
+    const auto checked = [&](ptx::Module& module, ptx::FunctionId id, std::uint64_t seed) {
+      pin_terms(module.functions[id], [](const ptx::Function&) { return true; }, 1);
+      const ptx::Module original = module;
+      if (!pass(module, id, seed)) return false;
+      EXPECT_TRUE(Contractions(original, id, 80).agrees_with({module, id, 80})) << "seed " << seed;
+      return true;
+    };
+    EXPECT_GT(run_through(checked, 3).changed, 0);
+  }
 }
 
 TEST(Fuzz, MarkedBranchesNeverDiverge) {

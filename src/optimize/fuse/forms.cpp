@@ -3,6 +3,8 @@
 #include <bit>
 #include <utility>
 
+#include "optimize/contraction.hpp"
+
 namespace lanewise::optimize {
 namespace {
 
@@ -114,7 +116,9 @@ Type type_of_literal(const Instruction& instruction, std::size_t operand) {
     case Opcode::atom: return operand == 2 ? type : Type::none;
     // ptxas turns a division by a constant into something far cheaper.
     case Opcode::div:
-    case Opcode::rem: return operand == 2 && !ptx::is_float(type) ? Type::none : type;
+    case Opcode::rem:
+      return operand == 2 && (!ptx::is_float(type) || is_approximate(instruction)) ? Type::none
+                                                                                   : type;
     case Opcode::mov: return instruction.operands[1].elements.empty() ? type : Type::none;
     case Opcode::add:
     case Opcode::sub:

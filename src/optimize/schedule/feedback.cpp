@@ -55,7 +55,7 @@ std::string Feedback::key_of(const ptx::Function& version) const {
 
 Objectives Feedback::evaluate(const ptx::Function& version) const {
   const std::optional<model::Prediction> price = judge_.price_if_it_fits(version, price_);
-  if (!price) return kUseless;
+  if (!price || !judge_.rounds_alike(version)) return kUseless;
   if (options_.card == nullptr) return {price->time_us, price->energy_uj};
   Objectives sum{};
   const auto module = judge_.module_with(version);
@@ -74,14 +74,14 @@ std::vector<std::optional<Result>> Feedback::share(std::size_t count, unsigned t
   constexpr char kDone = '=';
   constexpr char kFault = '!';
   const auto run = [&](std::size_t index) -> std::string {
-    if (stop_requested) return "";
+    if (heeds_interrupt_ && stop_requested) return "";
     try {
       const Result result = work(index);
       return kDone + std::string(reinterpret_cast<const char*>(&result), sizeof result);
     } catch (const RewriteFault& fault) {
       return kFault + std::string(fault.what());
     } catch (const InputError&) {
-      if (stop_requested) return "";  // the interrupt reached ptxas too
+      if (heeds_interrupt_ && stop_requested) return "";  // the interrupt reached ptxas too
       throw;
     }
   };

@@ -36,6 +36,9 @@ class Feedback {
   // those that do not fit the GPU, are infinite.
   std::vector<Objectives> score(std::span<const ptx::Function> candidates);
 
+  // From now on, all candidates are tried.
+  void ignore_interrupt() { heeds_interrupt_ = false; }
+
   bool was_interrupted() const { return interrupted_; }
   std::size_t distinct_texts() const { return texts_.size(); }
   std::size_t distinct_codes() const { return codes_.size(); }
@@ -55,6 +58,7 @@ class Feedback {
   Objectives start_{};
   std::map<std::string, Score> texts_;
   std::map<std::uint64_t, Objectives> codes_;
+  bool heeds_interrupt_ = true;
   bool interrupted_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "model/occupancy.hpp"
 #include "optimize/gpu/card.hpp"
@@ -196,11 +197,13 @@ class Search {
     report_.chosen = best.objectives;
     report_.register_cap = cap_of(best.genome);
     const Scheduler cautious(judge_.module(), start_);
+    feedback_.ignore_interrupt();
     const std::vector<Objectives> parts =
         feedback_.score(std::array{cautious.decode(cautious.translate(best.genome, scheduler_)),
                                    scheduler_.decode(best.genome, best.genome.back() > 0.5)});
-    report_.moves = parts[0];
-    report_.with_assertion = parts[1];
+    // What does not fit without the next step leaves its share to that step.
+    report_.moves = std::isfinite(parts[0][0]) ? parts[0] : report_.start;
+    report_.with_assertion = std::isfinite(parts[1][0]) ? parts[1] : report_.moves;
   }
 
   const Judge& judge_;

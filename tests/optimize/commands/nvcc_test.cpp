@@ -46,6 +46,19 @@ TEST_F(NvccTest, StandsInForNvccUnderMakeAndReachesTheMachineCode) {
   EXPECT_TRUE(read("same.cubin") == read("plain.cubin"));
 }
 
+TEST_F(NvccTest, JudgesUnderTheBuildsRegisterLimit) {
+  const std::filesystem::path ptxas = std::filesystem::path(LANEWISE_NVCC).parent_path() / "ptxas";
+  write("spy", fmt::format("#!/bin/sh\ncat input >>'{}'\nexec '{}' \"$@\"\n",
+                           (folder / "judged").string(), ptxas.string()));
+  permissions(folder / "spy", std::filesystem::perms::owner_all);
+  environment["LANEWISE_PTXAS"] = folder / "spy";
+  const ProcessResult result =
+      lanewise({"nvcc", "-ptx", "-arch=sm_80", "-maxrregcount=40", data("project/second.cu")});
+  EXPECT_THAT(result.errors, HasSubstr("1 branch fused"));
+  EXPECT_THAT(read("judged"), HasSubstr(".maxnreg 40"));
+  EXPECT_THAT(read("second.ptx"), Not(HasSubstr(".maxnreg")));
+}
+
 TEST_F(NvccTest, PassesOnWhatNvccSays) {
   EXPECT_THAT(lanewise({"nvcc", "--version"}).output, HasSubstr("Cuda compilation tools"));
   write("bad.cu", "__global__ void k() { missing(); }\n");

@@ -72,6 +72,7 @@ TEST_F(SearchTest, KeepsTheBestSoFarWhenInterrupted) {
       << read("log");
   const Json kernel = only_kernel(Json::parse(read("r.json")));
   EXPECT_TRUE(kernel.at("search").at("interrupted").boolean());
+  EXPECT_LT(kernel.at("search").at("with_no_alias").at("time").number(), 1);
   EXPECT_TRUE(kernel.at("changed").boolean() && kernel.at("verified").boolean());
   EXPECT_TRUE(replacement_agrees());
 }
