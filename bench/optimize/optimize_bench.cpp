@@ -1,10 +1,10 @@
 // What the passes gain, by the model, and how long they take.
 //
-//   optimize_bench fuse [TARGET...]       the kernels of bench/optimize/kernels, or the target
-//   optimize_bench schedule [TARGET...]   the same, beside a random search of the same budget
-//   optimize_bench speed                  generated kernels of 10,000 and 1,000 instructions
+//   optimize_bench fuse [OPTIONS] [TARGET]       the target, or the kernels in kernels/
+//   optimize_bench schedule [OPTIONS] [TARGET]   the same, beside a random search of equal budget
+//   optimize_bench speed [fuse|schedule]         generated kernels of 10,000 and 1,000 instructions
 //
-// TARGET is as for `lanewise optimize`, with any of its options.
+// OPTIONS and TARGET are as for `lanewise optimize`.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -85,23 +85,32 @@ std::string change(const Json& search, const char* to, const char* from = nullpt
   return fmt::format("{:+.1f} / {:+.1f}", percent("time"), percent("energy"));
 }
 
+// On the front, in percent of the original's.
+double least_energy(const Json& kernel) {
+  const double original = kernel.at("before").at("energy_uj").number();
+  double least = original;
+  for (const Json& point : kernel.at("front").elements())
+    least = std::min(least, point.at("energy_uj").number());
+  return 100 * (least / original - 1);
+}
+
 void schedule(const std::vector<Words>& targets) {
   fmt::print(
-      "| kernel | original | distinct | SPEA2 | random | moves | no-alias | cap |\n"
-      "|---|---|---|---|---|---|---|---|\n");
+      "| kernel | original | distinct | SPEA2 | random | moves | no-alias | cap | least energy |\n"
+      "|---|---|---|---|---|---|---|---|---|\n");
   for (const Words& target : targets) {
     const Json::Array kernels = optimize({"--passes", "schedule", "--no-alias"}, target);
     const Json::Array random =
         optimize({"--passes", "schedule", "--no-alias", "--search", "random"}, target);
     for (std::size_t at = 0; at < kernels.size(); ++at) {
       const Json& search = kernels[at].at("search");
-      fmt::print("| {} | {:.1f} us, {:.0f} uJ | {} | {} | {} | {} | {} | {} |\n",
+      fmt::print("| {} | {:.1f} us, {:.0f} uJ | {} | {} | {} | {} | {} | {} | {:+.1f} |\n",
                  name_of(kernels[at]), kernels[at].at("before").at("time_us").number(),
                  kernels[at].at("before").at("energy_uj").number(),
                  search.at("distinct_machine_code").count(), change(search, "with_cap"),
                  change(random[at].at("search"), "with_cap"), change(search, "moves"),
                  change(search, "with_no_alias", "moves"),
-                 change(search, "with_cap", "with_no_alias"));
+                 change(search, "with_cap", "with_no_alias"), least_energy(kernels[at]));
       std::fflush(stdout);
     }
   }
@@ -162,24 +171,32 @@ void time_one(unsigned instructions, unsigned arm, const Words& options) {
   std::fflush(stdout);
 }
 
+// Options alone apply to each of the benchmark's own kernels.
+std::vector<Words> targets_of(const Words& words) {
+  if (std::ranges::any_of(words, [](const std::string& word) {
+        return word == "--" || word.ends_with(".toml") || word.ends_with(".cu");
+      }))
+    return {words};
+  std::vector<Words> targets;
+  for (const fs::directory_entry& entry : fs::directory_iterator(LANEWISE_KERNELS)) {
+    if (entry.path().extension() == ".toml") targets.emplace_back(words).push_back(entry.path());
+  }
+  std::ranges::sort(targets);
+  return targets;
+}
+
 int run(const Words& words) {
   const std::string mode = words.empty() ? "fuse" : words[0];
-  std::vector<Words> targets;
-  if (words.size() > 1) {
-    targets.emplace_back(words.begin() + 1, words.end());
-  } else {
-    for (const fs::directory_entry& entry : fs::directory_iterator(LANEWISE_KERNELS)) {
-      if (entry.path().extension() == ".toml") targets.push_back({entry.path()});
-    }
-    std::ranges::sort(targets);
-  }
+  const Words rest(words.begin() + (words.empty() ? 0 : 1), words.end());
   if (mode == "fuse") {
-    fuse(targets);
+    fuse(targets_of(rest));
   } else if (mode == "schedule") {
-    schedule(targets);
+    schedule(targets_of(rest));
   } else if (mode == "speed") {
-    for (const unsigned arm : {48, 4998}) time_one(10'000, arm, {"--passes", "uniform,fuse"});
-    time_one(1000, 48, {"--passes", "schedule"});
+    if (rest != Words{"schedule"}) {
+      for (const unsigned arm : {48, 4998}) time_one(10'000, arm, {"--passes", "uniform,fuse"});
+    }
+    if (rest != Words{"fuse"}) time_one(1000, 48, {"--passes", "schedule"});
   } else {
     throw InputError({}, "there is no benchmark '" + mode + "'", "give fuse, schedule or speed");
   }
