@@ -174,6 +174,10 @@ std::string basis(const mpi::PredictionRequest& request, const mpi::Run& run,
   text += terminal.wrap(
       "  - ", request.variant.prune ? kept_work(run) : "Nothing was pruned: all counts are exact.");
   for (const std::string& line : assumptions(run)) text += terminal.wrap("  - ", line);
+  if (run.ranks > 1 && run.p2p_messages == 0 && run.collective_calls == 0)
+    text += terminal.wrap("  - ",
+                          "The ranks never communicated. If the program gave up at this count, "
+                          "--no-prune --show-output shows what it said.");
   if (run.nodes > 1)
     text += terminal.wrap(
         "  - ",

@@ -1,13 +1,19 @@
 // From a trace to a run's figures, and from runs to the verdict on scaling.
+#include <fmt/core.h>
+
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "mpi/host/compute_model.hpp"
 #include "mpi/host/prediction.hpp"
 #include "mpi/host/replay.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::mpi {
 namespace {
+
+constexpr double kEarlyEndShare = 0.01;  // of another count's instructions
 
 bool is_same(const Cost& a, const Cost& b) { return a.place == b.place && a.call == b.call; }
 
@@ -88,6 +94,28 @@ Run evaluate(const Program& program, const Trace& trace, const Machine& machine,
                replay(trace, computation.seconds, machine, placement, program.sites.size()), run);
   std::ranges::stable_sort(run.costs, std::greater(), &Cost::seconds);
   return run;
+}
+
+void set_aside_early_ends(Prediction& prediction) {
+  const std::vector<Run> runs = std::exchange(prediction.runs, {});
+  for (const Run& run : runs) {
+    // Both in all and on each rank, so that neither strong nor weak scaling explains it.
+    const auto fuller = std::ranges::find_if(runs, [&](const Run& other) {
+      const double fewer_ranks = std::min(static_cast<double>(run.ranks) / other.ranks, 1.0);
+      return run.instructions < kEarlyEndShare * other.instructions * fewer_ranks;
+    });
+    if (run.p2p_messages > 0 || fuller == runs.end()) {
+      prediction.runs.push_back(run);
+      continue;
+    }
+    const std::string text = fmt::format(
+        "ended with status 0, but with no messages and under {:.0f}% of the work of {}; to see "
+        "what it prints, predict this count alone with --no-prune --show-output",
+        100 * kEarlyEndShare, counted(fuller->ranks, "rank"));
+    prediction.failures.push_back(
+        {run.ranks, Failure::Kind::rejected, {{0, std::nullopt, text}}, run.output});
+  }
+  std::ranges::stable_sort(prediction.failures, {}, &FailedRun::ranks);
 }
 
 void compare_runs(Prediction& prediction, bool weak) {

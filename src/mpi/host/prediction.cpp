@@ -136,6 +136,7 @@ Prediction predict(const PredictionRequest& request) {
   Runner runner(request);
   Prediction prediction;
   for (const std::uint32_t ranks : request.ranks) runner.run(ranks, prediction);
+  set_aside_early_ends(prediction);
   compare_runs(prediction, request.weak);
   return prediction;
 }

@@ -94,6 +94,9 @@ Prediction predict(const PredictionRequest& request);
 Run evaluate(const Program& program, const Trace& trace, const Machine& machine,
              std::uint32_t ranks_per_node);
 
+// A program may reject a rank count by ending at once with status 0. Such runs become failures.
+void set_aside_early_ends(Prediction& prediction);
+
 // Fills in what follows from comparing the runs.
 void compare_runs(Prediction& prediction, bool weak);
 

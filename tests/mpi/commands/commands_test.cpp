@@ -244,6 +244,11 @@ TEST_F(MpiCommands, FailuresAreReportedWithRanksAndLines) {
   EXPECT_EQ(some.json.at("failures").at(0).at("ranks").count(), 3);
   EXPECT_THAT(some.output,
               testing::AllOf(HasSubstr("3 ranks: the program rejects"), HasSubstr("| 3 is odd")));
+
+  const Outcome quits = predict("--ranks 2,3,4 -- ./app quits");
+  EXPECT_EQ(quits.run(1).at("ranks").count(), 4);
+  EXPECT_THAT(quits.output, HasSubstr("3 ranks: the program rejects"));
+  EXPECT_THAT(predict("--ranks 3 -- ./app quits").output, HasSubstr("never communicated"));
 }
 
 TEST_F(MpiCommands, TimingAndStateBehaveAsOnSeparateRanks) {

@@ -129,6 +129,7 @@ static void run(const char* name, int argc, char** argv) {
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Abort(MPI_COMM_WORLD, 3);
   }
+  if (IS("quits") && size % 2 == 0) pipeline();
   if (IS("crash")) send_bytes(*counter_address[argc / 2]);
   if (IS("pipeline")) pipeline();
   if (IS("tasks")) rank == 0 ? hand_out_tasks() : do_tasks();
