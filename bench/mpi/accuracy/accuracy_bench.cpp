@@ -89,6 +89,9 @@ int compare(const Words& words) {
   fmt::print("{} on {} ranks\n  real:      {}; {:.3f} s ({:.3f} to {:.3f}); {:.2f} s of CPU\n",
              words[3], words[1], median.counts, median.seconds, runs.front().seconds,
              runs.back().seconds, median.cpu_seconds);
+  // Open MPI spins while it waits, so ranks that have their cores to themselves use all the time.
+  fmt::print("  the ranks had a core for {:.0f}% of the time\n",
+             100 * median.cpu_seconds / (median.seconds * std::stod(words[1])));
   fmt::print("  predicted: {}; {:.3f} s ({:+.1f}%); {:.2f} s of CPU ({:.1f}% of the real run's)\n",
              predicted.counts, predicted.seconds, 100 * (predicted.seconds / median.seconds - 1),
              predicted.cpu_seconds, 100 * predicted.cpu_seconds / median.cpu_seconds);

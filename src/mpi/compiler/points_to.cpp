@@ -250,13 +250,27 @@ class PointsTo::Solver : public Propagator {
     return static_cast<std::int64_t>(layout_.getTypeStoreSize(value->getType()).getKnownMinValue());
   }
 
+  // A virtual table is constant or a library's, whatever else its object points to. A call through
+  // a pointer to a member looks for one at an unknown offset, even in a class that has none.
+  Set result_of(const LoadInst& read) {
+    const Set result = set_of(&read);
+    const MDNode* tag = read.getMetadata(LLVMContext::MD_tbaa);
+    if (!tag || !tag->isTBAAVtableAccess()) return result;
+    const Set loaded = new_set();
+    watch(loaded, [result, this](Target target) {
+      const Object& object = objects[target.object];
+      if (object.is_constant || target.object == kLibraryState) add(result, target);
+    });
+    return loaded;
+  }
+
   void constrain(const Instruction& instruction) {
     const bool holds_pointer = may_hold_pointer(instruction.getType());
     if (const auto* call = dyn_cast<CallBase>(&instruction)) {
       constrain_call(*call);
     } else if (const auto* read = dyn_cast<LoadInst>(&instruction)) {
       const Set pointer = set_of(read->getPointerOperand());
-      if (holds_pointer) load(pointer, 0, bytes_of(read), set_of(read));
+      if (holds_pointer) load(pointer, 0, bytes_of(read), result_of(*read));
     } else if (const auto* write = dyn_cast<StoreInst>(&instruction)) {
       const Value* value = write->getValueOperand();
       const Set pointer = set_of(write->getPointerOperand());

@@ -105,7 +105,9 @@ std::vector<Note> explain(const Dependences& graph, const Control& control,
                           const std::vector<Node>& roots, const BitVector& by_data,
                           const BitVector& by_clock) {
   BitVector causes(graph.edges.size());
-  spread(graph.edges, roots, causes, [&](Node node) { return by_data.test(node); });
+  spread(graph.edges, roots, causes, [&](Node node) {
+    return by_data.test(node) && isa_and_nonnull<Instruction>(graph.values[node]);
+  });
 
   std::vector<Note> notes;
   for (const unsigned node : causes.set_bits()) {

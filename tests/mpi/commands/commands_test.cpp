@@ -202,6 +202,13 @@ TEST_F(MpiCommands, AConvergenceLoopIsKeptOrGiven) {
               testing::StartsWith("converge.c:2: error: no loop"));
 }
 
+TEST_F(MpiCommands, DataThatChoosesACallIsKeptAndNamed) {
+  build("cc -O2 -o app", {source("choose.c")});
+  const Outcome outcome = predict("--ranks 2 -- ./app");
+  EXPECT_EQ(outcome["collective_calls"], 2);
+  EXPECT_EQ(outcome.notes(), "kept_branch " + marked("choose.c", "chooses") + "\n");
+}
+
 TEST_F(MpiCommands, GivenTripsSurviveTheOptimisersCopiesOfALoop) {
   build("cc -O2 -o app", {source("settle.c")});
   const std::string peeled = marked("settle.c", "peeled");

@@ -38,7 +38,10 @@ struct Mesh {
   }
 };
 
-[[gnu::noinline]] void clear(Mesh& mesh, double& (Mesh::*part)(int)) { (mesh.*part)(1) = 0; }
+using Part = double& (Mesh::*)(int);
+
+// The compiler cannot tell that the member is not virtual.
+[[gnu::noinline]] void clear(Mesh& mesh, const volatile Part& part) { (mesh.*part)(1) = 0; }
 
 }  // namespace
 
@@ -69,7 +72,8 @@ int main(int argc, char** argv) {
                  partners[step % 2]->of(rank, size), step, mesh.ghosts.data(), 1000, MPI_DOUBLE,
                  MPI_ANY_SOURCE, step, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     mesh.smooth();
-    clear(mesh, step % 2 == 0 ? &Mesh::cell : &Mesh::ghost);
+    const volatile Part part = step % 2 == 0 ? &Mesh::cell : &Mesh::ghost;
+    clear(mesh, part);
   }
   if (rank == 0)
     std::cout << "digest " << mesh.field.back() << std::endl;  // NOLINT(performance-avoid-endl)
