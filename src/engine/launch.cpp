@@ -7,8 +7,10 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include "engine/run/floating_point.hpp"
 #include "engine/run/worker.hpp"
@@ -22,6 +24,14 @@ constexpr std::uint32_t kMaxGridWidth = 0x7FFFFFFF;
 constexpr std::uint32_t kMaxGridHeight = 65535;
 constexpr unsigned kMaxThreads = 1024;
 
+#ifdef __SANITIZE_THREAD__
+// ThreadSanitizer does not see the hand-overs inside a oneTBB that was built without it.
+void on_workers(unsigned /*threads*/, unsigned workers, const std::function<void()>& work) {
+  std::vector<std::jthread> others;
+  while (others.size() + 1 < workers) others.emplace_back(work);
+  work();
+}
+#else
 // The arenas are never destroyed: a program may launch kernels from its static destructors.
 tbb::task_arena& arena_of(unsigned threads) {
   static std::mutex mutex;
@@ -35,6 +45,13 @@ tbb::task_arena& arena_of(unsigned threads) {
   }
   return arenas->try_emplace(threads, threads).first->second;
 }
+
+void on_workers(unsigned threads, unsigned workers, const std::function<void()>& work) {
+  arena_of(threads).execute([&] {
+    tbb::parallel_for(0U, workers, [&](unsigned) { work(); }, tbb::simple_partitioner());
+  });
+}
+#endif
 
 std::string shape_text(std::uint32_t x, std::uint32_t y, std::uint32_t z) {
   return fmt::format("{}x{}x{}", x, y, z);
@@ -124,14 +141,9 @@ LaunchResult run(const Kernel& kernel, const Launch& launch) {
   if (workers == 1) {
     run_blocks(grid);
   } else {
-    arena_of(threads).execute([&] {
-      tbb::parallel_for(
-          0U, workers,
-          [&](unsigned) {
-            const DefaultFloatingPoint own_floating_point;
-            run_blocks(grid);
-          },
-          tbb::simple_partitioner());
+    on_workers(threads, workers, [&] {
+      const DefaultFloatingPoint own_floating_point;
+      run_blocks(grid);
     });
   }
   return grid.finish();

@@ -80,7 +80,9 @@ std::string caveats(const Sweep& sweep, Entries ranked, const Terminal& terminal
   std::map<std::string, std::size_t> notes;
   for (const Entry& entry : ranked) {
     sampled += entry.outcome.sampled_share < 1 ? 1 : 0;
-    for (const std::string& note : entry.outcome.notes) ++notes[note];
+    for (const std::string& note : entry.outcome.notes) {
+      if (!note.starts_with("sampled:")) ++notes[note];
+    }
   }
   if (sampled != 0) {
     text += fmt::format(" {} ran only a sample of the thread blocks.",

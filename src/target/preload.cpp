@@ -43,6 +43,9 @@ Preload::~Preload() {
 // Preloading beats a program's RPATH; the path serves those that open a library by its name.
 std::map<std::string, std::string> Preload::environment() const {
   std::string preloaded;
+#ifdef __SANITIZE_ADDRESS__
+  preloaded = "libasan.so.8";  // it checks the heap only if it comes before the C library
+#endif
   for (const char* library : kLibraries) {
     preloaded += fmt::format("{}{}/{}", preloaded.empty() ? "" : ":", folder_, library);
   }

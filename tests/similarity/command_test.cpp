@@ -71,6 +71,15 @@ TEST_F(SimilarCommand, MatchesThePartsOfTwoKernels) {
             region.at("first").at("blocks").elements().size());
 }
 
+// The index holds the sm_90 builds of data/kernels.cu, as version 1 of the format saved them.
+TEST_F(SimilarCommand, OpensAnIndexOfFormat1) {
+  const Json document =
+      json_of({"similar", "--index", data("format1.lwi"), kFatbin, "--arch", "90"});
+  ASSERT_EQ(document.at("kernels").elements().size(), 5U);
+  for (const Json& kernel : document.at("kernels").elements())
+    EXPECT_EQ(kernel.at("neighbours").at(0).at("name").string(), kernel.at("name").string());
+}
+
 TEST_F(SimilarCommand, SearchesASavedIndex) {
   ASSERT_EQ(lanewise({"similar", kFatbin, "--arch", "sm_90", "--save-index", "new.lwi"}).status, 0);
   const Json document = Json::parse(lanewise({"similar", "--index", "new.lwi", kFatbin, "--arch",
