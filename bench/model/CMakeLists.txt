@@ -1,0 +1,1 @@
+lanewise_benchmark(model lanewise_sweep lanewise_jobs)
