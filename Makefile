@@ -5,7 +5,7 @@ export LANEWISE_MPI ?= ON
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 600
 
-.PHONY: build demo test lint format bench install package fuzz setup configure clean
+.PHONY: build demo test sanitize lint format bench install package fuzz setup configure clean
 
 build: configure
 	cmake --build build -j $(JOBS) --target lanewise lanewise_mpi_tools
@@ -17,6 +17,14 @@ test: configure
 	scripts/setup.sh browser
 	cmake --build build -j $(JOBS)
 	ctest --preset default -j $(JOBS)
+
+sanitize: setup
+	cmake --preset sanitize
+	cmake --build build/sanitize -j $(JOBS)
+	ctest --preset sanitize -j $(JOBS)
+	cmake --preset threads
+	cmake --build build/threads -j $(JOBS) --target engine_test
+	cd tests/engine && ../../build/threads/tests/engine/engine_test --gtest_brief=1
 
 bench: configure
 	cmake --build build -j $(JOBS) --target lanewise benchmarks
