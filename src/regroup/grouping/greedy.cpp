@@ -1,6 +1,7 @@
 #include "regroup/grouping/greedy.hpp"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <vector>
 
@@ -12,9 +13,29 @@ namespace {
 using engine::kWarpSize;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+// Groups are worked on so many at a time, in loops that the compiler turns into vector code.
+constexpr std::size_t kTile = 16;
+using Tile = std::array<float, kTile>;
+
+// Where the largest is. The values come in whole tiles.
+std::size_t largest_of(std::span<const float> values) {
+  Tile most;
+  most.fill(-kInfinity);
+  for (std::size_t at = 0; at < values.size(); at += kTile) {
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < kTile; ++i) {
+      most[i] = values[at + i] > most[i] ? values[at + i] : most[i];
+    }
+  }
+  const float largest = std::ranges::max(most);
+  std::size_t at = std::ranges::find(most, largest) - most.begin();
+  while (values[at] < largest) at += kTile;
+  return at;
+}
 
 // The groups that are not full yet. Their least and greatest costs are held column by column, so
-// that one group is compared with all others in vector operations.
+// that one group is compared with all others in vector operations. A group keeps its place, and an
+// empty place has a cost, and a gain with any group, of minus infinity.
 class Pool {
  public:
   Pool(const BlockVectors& vectors, std::span<std::uint32_t> threads)
@@ -25,66 +46,60 @@ class Pool {
       }
       members_.back().push_back(threads[i]);
     }
-    stride_ = size();
-    least_.resize(width_ * stride_);
-    greatest_.resize(width_ * stride_);
-    gains_.resize(stride_);
-    priorities_.resize(stride_);
-    for (std::size_t group = 0; group < size(); ++group) measure(group);
+    groups_ = members_.size();
+    // With an odd number of tiles, the entries of a column do not compete for the cache's sets.
+    members_.resize(((groups_ + kTile - 1) / kTile | 1) * kTile);
+    least_.resize(width_ * places());
+    greatest_.resize(width_ * places());
+    costs_.resize(places());
+    for (std::size_t group = 0; group < places(); ++group) measure(group);
   }
 
-  std::size_t size() const { return members_.size(); }
+  std::size_t places() const { return members_.size(); }
+  std::size_t groups() const { return groups_; }
   std::size_t threads_in(std::size_t group) const { return members_[group].size(); }
+  std::size_t costliest() const { return largest_of(costs_); }
 
-  // At first a group's own cost, which no gain with it exceeds.
-  float& priority(std::size_t group) { return priorities_[group]; }
-  std::size_t foremost() const {
-    return std::max_element(priorities_.begin(), priorities_.begin() + size()) -
-           priorities_.begin();
-  }
-
-  // There must be another group.
-  std::pair<std::size_t, float> best_partner(std::size_t group) {
-    const std::size_t count = size();
-    float* const gains = gains_.data();
-    std::fill_n(gains, count, 0);
-    for (std::size_t c = 0; c < width_; ++c) {
-      const float* least = &least_[c * stride_];
-      const float* greatest = &greatest_[c * stride_];
-      const float low = least[group];
-      const float high = greatest[group];
-      for (std::size_t other = 0; other < count; ++other) {
-        gains[other] += 2 * (least[other] < low ? least[other] : low) -
-                        (greatest[other] > high ? greatest[other] : high);
+  // With the group in each place.
+  void find_gains(std::size_t group, std::span<float> gains) const {
+    for (std::size_t at = 0; at < places(); at += kTile) {
+      Tile sums{};
+      for (std::size_t row = 0; row < least_.size(); row += places()) {
+        const float low = least_[row + group];
+        const float high = greatest_[row + group];
+        const float* least = &least_[row + at];
+        const float* greatest = &greatest_[row + at];
+#pragma GCC unroll 4
+        for (std::size_t i = 0; i < kTile; ++i) {
+          sums[i] += (least[i] < low ? least[i] : low) - (greatest[i] > high ? greatest[i] : high);
+        }
       }
+      std::ranges::copy(sums, &gains[at]);
     }
     gains[group] = -kInfinity;
-    const float* best = std::max_element(gains, gains + count);
-    return {best - gains, *best};
   }
 
-  // Moves as many threads as fit. Gives where `to` is afterwards, or size() if it has retired.
-  std::size_t fill(std::size_t to, std::size_t from) {
+  // Moves as many threads as fit, and retires `to` if that fills it.
+  void fill(std::size_t to, std::size_t from) {
     std::vector<std::uint32_t>& source = members_[from];
     if (source.size() + threads_in(to) > kWarpSize) put_closest_first(source, to);
     const auto end = source.begin() + std::min(source.size(), kWarpSize - threads_in(to));
     members_[to].insert(members_[to].end(), source.begin(), end);
     source.erase(source.begin(), end);
-    if (source.empty()) {
-      widen(to, from);
-      remove(from);
-      if (to == size()) to = from;
+    groups_ -= source.empty();
+    if (threads_in(to) == kWarpSize) {
+      retire(to);
     } else {
-      measure(from);
+      widen(to, from);
     }
-    if (threads_in(to) < kWarpSize) return to;
-    retire(to);
-    return size();
+    measure(from);
   }
 
   void retire(std::size_t group) {
     retired_ = std::ranges::copy(members_[group], retired_).out;
-    remove(group);
+    members_[group].clear();
+    --groups_;
+    measure(group);
   }
 
  private:
@@ -95,8 +110,8 @@ class Pool {
       for (std::size_t c = 0; c < width_; ++c) {
         const auto own =
             float(vectors_.columns()[c].cost * vectors_.vector(vectors_.rank_of(thread))[c]);
-        loss += std::max(own, greatest_[c * stride_ + group]) -
-                2 * std::min(own, least_[c * stride_ + group]);
+        loss += std::max(own, greatest_[c * places() + group]) -
+                std::min(2 * own, least_[c * places() + group]);
       }
     }
     std::ranges::sort(losses);
@@ -104,7 +119,8 @@ class Pool {
   }
 
   void measure(std::size_t group) {
-    priorities_[group] = 0;
+    const bool is_empty = members_[group].empty();
+    costs_[group] = is_empty ? -kInfinity : 0;
     for (std::size_t c = 0; c < width_; ++c) {
       std::uint32_t least = std::numeric_limits<std::uint32_t>::max();
       std::uint32_t greatest = 0;
@@ -113,66 +129,101 @@ class Pool {
         least = std::min(least, count);
         greatest = std::max(greatest, count);
       }
-      least_[c * stride_ + group] = float(vectors_.columns()[c].cost * least);
-      greatest_[c * stride_ + group] = float(vectors_.columns()[c].cost * greatest);
-      priorities_[group] += greatest_[c * stride_ + group];
+      const double cost = vectors_.columns()[c].cost;
+      least_[c * places() + group] = is_empty ? -kInfinity : float(2 * cost * least);
+      greatest_[c * places() + group] = float(cost * greatest);
+      costs_[group] += float(cost * greatest);
     }
   }
 
   void widen(std::size_t to, std::size_t from) {
-    for (std::size_t at = 0; at < least_.size(); at += stride_) {
+    for (std::size_t at = 0; at < least_.size(); at += places()) {
       least_[at + to] = std::min(least_[at + to], least_[at + from]);
       greatest_[at + to] = std::max(greatest_[at + to], greatest_[at + from]);
     }
   }
 
-  // The last group takes its place.
-  void remove(std::size_t group) {
-    const std::size_t last = size() - 1;
-    for (std::size_t at = 0; at < least_.size(); at += stride_) {
-      least_[at + group] = least_[at + last];
-      greatest_[at + group] = greatest_[at + last];
-    }
-    priorities_[group] = priorities_[last];
-    members_[group].swap(members_[last]);
-    members_.pop_back();
-  }
-
   const BlockVectors& vectors_;
   std::size_t width_;
-  std::size_t stride_ = 0;
+  std::size_t groups_ = 0;
   std::span<std::uint32_t>::iterator retired_;
   std::vector<std::vector<std::uint32_t>> members_;
-  std::vector<float> least_;
+  std::vector<float> least_;  // doubled, as it counts in a gain
   std::vector<float> greatest_;
+  std::vector<float> costs_;  // before any merge into the group
+};
+
+// The gain of every pair of a pool's groups.
+class Pairs {
+ public:
+  explicit Pairs(const Pool& pool)
+      : pool_(pool), gains_(pool.places() * pool.places()), bounds_(pool.places(), -kInfinity) {
+    for (std::size_t group = 0; group < pool.places(); ++group) refresh_row(group);
+  }
+
+  // A bound is no less than its group's gains with those that have not changed since it was set. So
+  // every pair is under some bound, and one that reaches the highest is the best of all.
+  std::pair<std::size_t, std::size_t> best() {
+    for (;;) {
+      const std::size_t group = largest_of(bounds_);
+      const std::size_t partner = largest_of(row(group));
+      if (row(group)[partner] >= bounds_[group]) return {group, partner};
+      bounds_[group] = row(group)[partner];
+    }
+  }
+
+  void note_change(std::size_t group) {
+    refresh_row(group);
+    for (std::size_t other = 0; other < pool_.places(); ++other) {
+      row(other)[group] = row(group)[other];
+    }
+  }
+
+ private:
+  std::span<float> row(std::size_t group) {
+    return std::span(gains_).subspan(group * pool_.places(), pool_.places());
+  }
+
+  void refresh_row(std::size_t group) {
+    if (pool_.threads_in(group) == 0) {
+      std::ranges::fill(row(group), bounds_[group] = -kInfinity);
+      return;
+    }
+    pool_.find_gains(group, row(group));
+    bounds_[group] = row(group)[largest_of(row(group))];
+  }
+
+  const Pool& pool_;
   std::vector<float> gains_;
-  std::vector<float> priorities_;
+  std::vector<float> bounds_;
 };
 
 }  // namespace
 
-// A merge only lowers the gains with the merged group, so a priority stays an upper bound on those
-// of its group. A pair is the best of all if its gain still leads once it has been worked out anew.
 void group_by_merging(const BlockVectors& vectors, std::span<std::uint32_t> threads) {
   Pool pool(vectors, threads);
-  while (pool.size() > 1) {
-    std::size_t larger = pool.foremost();
-    auto [smaller, gain] = pool.best_partner(larger);
-    pool.priority(larger) = gain;
-    if (pool.priority(pool.foremost()) > gain) continue;
+  Pairs pairs(pool);
+  while (pool.groups() > 1) {
+    auto [larger, smaller] = pairs.best();
     if (pool.threads_in(smaller) > pool.threads_in(larger)) std::swap(smaller, larger);
     pool.fill(larger, smaller);
+    pairs.note_change(smaller);
+    pairs.note_change(larger);
   }
-  if (pool.size() == 1) pool.retire(0);
+  if (pool.groups() == 1) pool.retire(pool.costliest());
 }
 
 void group_around_seeds(const BlockVectors& vectors, std::span<std::uint32_t> threads) {
   Pool pool(vectors, threads);
-  for (std::size_t group = pool.size(); pool.size() > 1;) {
-    if (group == pool.size()) group = pool.foremost();
-    group = pool.fill(group, pool.best_partner(group).first);
+  std::vector<float> gains(pool.places());
+  while (pool.groups() > 1) {
+    const std::size_t seed = pool.costliest();
+    while (pool.threads_in(seed) != 0 && pool.groups() > 1) {
+      pool.find_gains(seed, gains);
+      pool.fill(seed, largest_of(gains));
+    }
   }
-  if (pool.size() == 1) pool.retire(0);
+  if (pool.groups() == 1) pool.retire(pool.costliest());
 }
 
 }  // namespace lanewise::regroup
