@@ -36,6 +36,12 @@ Json regroup(const Words& options, const Words& arguments) {
   return Json::parse(read_file(folder.path() / "r.json"));
 }
 
+std::string window_of(const Json& trial) {
+  const Json& blocks = trial.at("window_blocks");
+  return (blocks.is_null() ? "grid" : blocks.dump(false)) +
+         (trial.at("spread").boolean() ? ", spread" : "");
+}
+
 using Figures = std::map<std::string, std::vector<double>>;  // by method
 
 // Of the best window: without overhead, with it for one launch, and with it for many.
@@ -62,9 +68,9 @@ Figures print_kernel(const std::string& name, const std::string& gpu) {
     fmt::print(
         "| {} | {:.0f} | {}{} | {} | {} | {:.2f} | {:.2f} | {:.2f} | {:.3f} | {:.2f} | {:.0f} | {} "
         "|\n",
-        name, before, method, is_chosen ? " *" : "", best.at("window_blocks").dump(false),
-        best.at("verified").boolean(), ratio("warp_instructions"), 1 / ratio("global_sectors"),
-        row[0], row[1], row[2], overhead, best.at("break_even_launches").dump(false));
+        name, before, method, is_chosen ? " *" : "", window_of(best), best.at("verified").boolean(),
+        ratio("warp_instructions"), 1 / ratio("global_sectors"), row[0], row[1], row[2], overhead,
+        best.at("break_even_launches").dump(false));
   }
   figures["recommended"] = {recommended};
   std::fflush(stdout);
@@ -74,8 +80,8 @@ Figures print_kernel(const std::string& name, const std::string& gpu) {
 void print_speedups(const std::string& gpu) {
   fmt::print(
       "| kernel | us | method (* recommended) | window | verified | fewer instructions | more "
-      "sectors "
-      "| speed-up | with overhead, 1 launch | 100 launches | overhead, us | pays after |\n");
+      "sectors | speed-up | with overhead, 1 launch | 100 launches | overhead, us | pays after "
+      "|\n");
   Figures logarithms;
   for (const char* name : kIrregular) {
     for (const auto& [method, row] : print_kernel(name, gpu)) {

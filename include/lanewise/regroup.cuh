@@ -41,6 +41,7 @@ struct Regrouping {
   unsigned grid_rank;
   bool within_block;  // no item may leave its block
   unsigned window;    // the blocks among which `prepare` moves items; 0 for all
+  bool spread;        // it deals the sorted warps out to those blocks
   unsigned key_bits;
   std::vector<std::size_t> parameter_sizes;
 };
@@ -78,6 +79,24 @@ __global__ void number_items(Word* keys, Word* items, Word size, Word window, un
   if (item >= size) return;
   keys[item] = (item / window << kept) | keys[item] >> dropped;
   items[item] = item;
+}
+
+// Deals each window's whole warps out to its blocks, there and back again, so that all get about
+// the same work. It runs in blocks of the kernel's size.
+template <class Word>
+__global__ void spread_warps(const Word* sorted, Word* items, Word window) {
+  const Word warps = blockDim.x / 32;
+  const Word block = blockIdx.x % window;
+  const Word first = blockIdx.x - block;
+  const Word blocks = min(window, gridDim.x - first);
+  const Word thread = blockIdx.x * blockDim.x + threadIdx.x;
+  Word from = thread;
+  if (threadIdx.x / 32 < warps) {
+    const Word round = (threadIdx.x / 32 + block) % warps;
+    const Word warp = round * blocks + (round % 2 == 0 ? block : blocks - 1 - block);
+    from = (first + warp / warps) * blockDim.x + warp % warps * 32 + threadIdx.x % 32;
+  }
+  items[thread] = sorted[from];
 }
 
 // Device memory that only grows.
@@ -137,7 +156,13 @@ class Regrouper {
     sort(nullptr);
     check(scratch_.reserve(bytes));
     sort(scratch_.words());
-    table_.items = items.Current();
+    if (with_.spread) {
+      const auto block = static_cast<std::uint32_t>(regroup_detail::count(with_.block));
+      regroup_detail::spread_warps<<<size / block, block, 0, shape.stream>>>(
+          items.Current(), items.Alternate(), window / block);
+      check(cudaGetLastError());
+    }
+    table_.items = with_.spread ? items.Alternate() : items.Current();
   }
 
   // Takes a .table file of `lanewise regroup` in place of prepare(). It waits for the device.

@@ -10,6 +10,7 @@
 #include "profile/profile.hpp"
 #include "ptx/opcodes.hpp"
 #include "support/demangle.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -81,6 +82,16 @@ const profile::CapturedPointer* pointer_at(const CapturedRegion& region, std::ui
   return found != region.pointers.end() && found->offset == offset ? &*found : nullptr;
 }
 
+bool prints_the_same(const Outcome& before, const Outcome& after, PrintOrder order) {
+  if (order == PrintOrder::kept) return before.printed == after.printed;
+  const auto lines = [](const Outcome& outcome) {
+    std::vector<std::string_view> result = split(outcome.printed, '\n');
+    std::ranges::sort(result);
+    return result;
+  };
+  return lines(before) == lines(after);
+}
+
 // Two replays have their memory at different addresses, so pointers are equal if they point to the
 // same place in regions that correspond.
 class Comparison {
@@ -97,7 +108,7 @@ class Comparison {
       std::string difference = compare(index, partners_.at(index));
       if (!difference.empty()) return difference;
     }
-    return before_.printed == after_.printed ? "" : "it prints something else";
+    return "";
   }
 
  private:
@@ -161,9 +172,10 @@ class Comparison {
 }  // namespace
 
 Reference::Reference(const std::shared_ptr<const ptx::Module>& original,
-                     profile::CapturedLaunch launch)
+                     profile::CapturedLaunch launch, PrintOrder print_order)
     : launch_(std::move(launch)),
       outcome_(Replay(original, launch_).run()),
+      print_order_(print_order),
       open_result_(find_open_result(*original, outcome_)) {
   if (open_result_.empty()) open_result_ = find_broken_promise(*original, outcome_);
 }
@@ -185,6 +197,9 @@ Check Reference::check(std::shared_ptr<const ptx::Module> rewritten,
   std::string difference = outcome.fault
                                ? "it faults: " + outcome.fault->cause
                                : Comparison(launch_, outcome_, outcome).first_difference();
+  if (difference.empty() && !prints_the_same(outcome_, outcome, print_order_)) {
+    difference = "it prints something else";
+  }
   if (difference.empty() && open_result_.empty()) difference = find_broken_promise(module, outcome);
   const bool faulted = outcome.fault.has_value();
   if (result != nullptr) *result = std::move(outcome);

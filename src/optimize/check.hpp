@@ -27,11 +27,15 @@ struct Check {
   bool rejects() const { return verdict >= Verdict::inconclusive; }
 };
 
+// A rewrite that moves work between threads prints the same lines in another order, as a GPU may.
+enum class PrintOrder : std::uint8_t { kept, any };
+
 // A captured launch, and what the original kernel makes of it. Safe to use from several threads.
 class Reference {
  public:
   // Runs the original. Throws InputError if the engine cannot.
-  Reference(const std::shared_ptr<const ptx::Module>& original, profile::CapturedLaunch launch);
+  Reference(const std::shared_ptr<const ptx::Module>& original, profile::CapturedLaunch launch,
+            PrintOrder print_order = PrintOrder::kept);
 
   const profile::CapturedLaunch& launch() const { return launch_; }
   const Outcome& outcome() const { return outcome_; }
@@ -50,6 +54,7 @@ class Reference {
  private:
   profile::CapturedLaunch launch_;
   Outcome outcome_;
+  PrintOrder print_order_;
   std::string open_result_;  // why a GPU need not repeat the outcome, if it need not
 };
 

@@ -19,10 +19,10 @@ std::vector<std::string> write_output(const std::filesystem::path& folder, const
   const auto passed = [](const Way& way) { return way.best.has_value(); };
   if (study.has_mismatch() || std::ranges::none_of(study.ways, passed)) return {};
   const Way* device = study.on_device();
-  const Window window = device != nullptr && device->best ? device->best_trial().window
-                                                          : study.ways[0].trials[0].window;
+  const Trial& trial =
+      device != nullptr && device->best ? device->best_trial() : study.ways[0].trials[0];
   const std::pair<std::string, std::string> texts[] = {
-      {header_name(study), cuda_header(study.code, window)},
+      {header_name(study), cuda_header(study.code, trial.window, trial.spread)},
       {"regroup.cuh", std::string(runtime_header())},
       {study.code.stem + "_regroup.ptx", ptx::print(study.code.module)}};
   std::vector<const Way*> with_tables;

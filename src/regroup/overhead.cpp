@@ -10,15 +10,22 @@ constexpr double kLaunchUs = 3;
 constexpr double kShareOfBandwidth = 0.5;
 constexpr double kHostBytesPerUs = 16e3;
 
+double device_us(const model::Device& device, unsigned launches, double words) {
+  return launches * kLaunchUs +
+         1e6 * words * kWord / (kShareOfBandwidth * device.memory_bytes_per_second());
+}
+
 }  // namespace
 
 // Numbering reads a word and writes two, and the histogram reads one. Each pass clears its flags,
 // and then moves a key and an item.
 double device_sort_us(const model::Device& device, std::uint64_t items, unsigned bits) {
   const unsigned passes = (bits + kDigitBits - 1) / kDigitBits;
-  const double bytes = items * kWord * (4 + 4 * passes);
-  return (3 + 2 * passes) * kLaunchUs +
-         1e6 * bytes / (kShareOfBandwidth * device.memory_bytes_per_second());
+  return device_us(device, 3 + 2 * passes, double(items) * (4 + 4 * passes));
+}
+
+double device_spread_us(const model::Device& device, std::uint64_t items) {
+  return device_us(device, 1, 2.0 * items);
 }
 
 double transfer_us(std::uint64_t items, std::size_t columns) {

@@ -18,6 +18,9 @@ struct Overhead {
 // What Regrouper::prepare does after the slice: it numbers the items, and sorts them with CUB.
 double device_sort_us(const model::Device& device, std::uint64_t items, unsigned bits);
 
+// The pass that spreads the sorted warps.
+double device_spread_us(const model::Device& device, std::uint64_t items);
+
 // Block vectors to the host, and a table back.
 double transfer_us(std::uint64_t items, std::size_t columns);
 

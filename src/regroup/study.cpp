@@ -94,7 +94,7 @@ class Experiment {
       : options_(options),
         study_{.code = std::move(code), .gpu = options.device.name},
         module_(std::make_shared<const ptx::Module>(study_.code.module)),
-        reference_(module_, std::move(launch)),
+        reference_(module_, std::move(launch), optimize::PrintOrder::any),
         windows_(windows_for(study_.code, options.windows)) {
     if (const std::optional<engine::Fault>& fault = reference_.outcome().fault) {
       throw InputError(fault->trace.empty() ? fault->ptx : fault->trace[0],
@@ -104,6 +104,8 @@ class Experiment {
   }
 
   Study run(std::optional<Table> earlier) && {
+    study_.gpu_threads =
+        std::uint64_t{options_.device.sm_count} * options_.device.max_threads_per_sm;
     study_.before = price(reference_.launch());
     std::optional<BlockVectors> vectors;
     Collector collector = collect();
@@ -180,7 +182,7 @@ class Experiment {
       Table table;
       const double grouping_us = microseconds_for(
           [&] { arena.execute([&] { table = make_table(vectors, method, shape(), window); }); });
-      add_trial(
+      add_trials(
           way, std::move(table),
           {slice_us_, transfer_us(shape().threads(), study_.columns), merging_us + grouping_us});
     }
@@ -191,15 +193,29 @@ class Experiment {
     const unsigned key_bits = study_.code.slice.key_bits();
     for (const Window window : windows_) {
       const unsigned bits = sorted_bits(key_bits, shape(), window);
-      add_trial(way, sort_by_keys(keys, key_bits, shape(), window),
-                {slice_us_, device_sort_us(options_.device, keys.size(), bits)});
+      add_trials(way, sort_by_keys(keys, key_bits, shape(), window),
+                 {slice_us_, device_sort_us(options_.device, keys.size(), bits)});
     }
   }
 
-  void add_trial(Way& way, Table table, const Overhead& overhead) {
+  // As it is, and with its warps spread.
+  void add_trials(Way& way, Table table, Overhead overhead) {
+    std::optional<Table> spread;
+    const double spreading_us = microseconds_for([&] { spread = spread_warps(table); });
+    add_trial(way, std::move(table), {.overhead = overhead});
+    if (!spread) return;
+    if (way.kind == Way::Kind::device) {
+      overhead.device_us += device_spread_us(options_.device, shape().threads());
+    } else {
+      overhead.host_us += spreading_us;
+    }
+    add_trial(way, *std::move(spread), {.spread = true, .overhead = overhead});
+  }
+
+  void add_trial(Way& way, Table table, Trial trial) {
     const CapturedLaunch launch = regrouped_launch(
         reference_.launch(), module_->functions[study_.code.regrouped].name, table);
-    Trial trial{.window = table.window, .overhead = overhead};
+    trial.window = table.window;
     bool faulted = false;
     {
       optimize::Outcome outcome;

@@ -37,6 +37,7 @@ struct Cost {
 
 struct Trial {
   Window window = kWholeGrid;
+  bool spread = false;  // see spread_warps
   optimize::Check check;
   std::optional<Cost> cost;  // none if it faulted
   Overhead overhead;
@@ -48,7 +49,7 @@ struct Trial {
 struct Way {
   enum class Kind : std::uint8_t { method, device, file } kind = Kind::method;
   std::string name;
-  std::vector<Trial> trials;        // the widest first
+  std::vector<Trial> trials;        // the widest first, and unspread before spread
   std::optional<std::size_t> best;  // the fastest usable one,
   Table table;                      // and its table
 
@@ -60,6 +61,7 @@ struct Study {
   std::string gpu;
   std::string validation;  // the model's measured error; empty if it has none
   Cost before;
+  std::uint64_t gpu_threads = 0;  // that it holds at once
   std::size_t columns = 0;
   std::size_t distinct_vectors = 0;
   std::vector<Way> ways;

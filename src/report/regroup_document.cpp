@@ -26,6 +26,7 @@ Json trial_entry(const Study& study, const Trial& trial) {
   const regroup::Overhead& overhead = trial.overhead;
   return Json::object(
       {{"window_blocks", trial.window == regroup::kWholeGrid ? Json() : Json(trial.window)},
+       {"spread", trial.spread},
        {"verified", trial.check.verified()},
        {"check", trial.check.reason.empty() ? Json() : Json(trial.check.reason)},
        {"after", trial.cost ? cost_entry(*trial.cost)

@@ -24,8 +24,9 @@ std::string duration(double us) {
 
 std::string place(const Location& where) { return to_string({short_path(where.file), where.line}); }
 
-std::string window_text(regroup::Window window) {
-  return window == regroup::kWholeGrid ? "grid" : counted(window, "block");
+std::string window_text(const Trial& trial) {
+  return (trial.window == regroup::kWholeGrid ? "grid" : counted(trial.window, "block")) +
+         (trial.spread ? ", spread" : "");
 }
 
 std::vector<std::string> cost_cells(std::string name, std::string window, const Cost& cost) {
@@ -54,7 +55,7 @@ std::string trials_table(const Study& study, const Terminal& terminal) {
   for (const Way& way : study.ways) {
     for (const Trial& trial : way.trials) {
       if (!trial.cost) continue;
-      cells = cost_cells(way.name, window_text(trial.window), *trial.cost);
+      cells = cost_cells(way.name, window_text(trial), *trial.cost);
       const bool is_chosen =
           study.recommended && &trial == &study.ways[*study.recommended].best_trial();
       const std::string speedup = fmt::format("{:.2f}x", study.speedup(trial));
@@ -131,6 +132,12 @@ std::string why_nothing(const Study& study) {
   const double sectors = double(widest.global_sectors) / study.before.global_sectors;
   const std::string verdict =
       fmt::format("no table is predicted to gain {}", percent(regroup::kLeastSpeedup - 1));
+  if (study.code.shape.threads() < study.gpu_threads) {
+    return fmt::format(
+        "{}. The launch does not fill the GPU, which holds {} threads, and regrouping does not "
+        "shorten the slowest thread; try a larger input",
+        verdict, with_commas(study.gpu_threads));
+  }
   if (study.before.global_sectors == 0 || sectors < 1.5) return verdict;
   return fmt::format("{}. Regrouping loses coalescing: the kernel touches {:.1f} times the sectors",
                      verdict, sectors);
@@ -140,11 +147,8 @@ std::string advice(const Study& study) {
   if (!study.recommended) return fmt::format("nothing, since {}.", why_nothing(study));
   const Way& way = study.ways[*study.recommended];
   const Trial& trial = way.best_trial();
-  std::string text =
-      fmt::format("{}, {}: {:.2f}x predicted. ", way.name,
-                  trial.window == regroup::kWholeGrid ? "over the whole grid"
-                                                      : "within " + window_text(trial.window),
-                  study.speedup(trial));
+  std::string text = fmt::format("{} ({}): {:.2f}x predicted. ", way.name, window_text(trial),
+                                 study.speedup(trial));
   if (way.kind == Way::Kind::file) return text + "Keep the table that you have.";
   text += fmt::format("It pays after {} on one table. Include {} after the kernel, and call ",
                       counted(*study.break_even(trial), "launch", "launches"),
@@ -174,8 +178,9 @@ std::string regroup_report(const Study& study, const std::filesystem::path& fold
   }
   text += '\n' + terminal.wrap("Recommended: ", advice(study));
   if (files.empty()) return text + "No file was written.\n";
-  return text +
-         terminal.wrap("", fmt::format("Written to {}: {}.", folder.string(), join(files, ", ")));
+  return text + terminal.wrap("", fmt::format("Written to {}: {}. They hold a copy of the kernel: "
+                                              "make them again whenever it changes.",
+                                              folder.string(), join(files, ", ")));
 }
 
 }  // namespace lanewise::report

@@ -73,16 +73,34 @@ TEST_F(Regroup, FailsOnARaceAndWritesNothing) {
   EXPECT_TRUE(std::filesystem::is_empty(folder / "out"));
 }
 
+TEST_F(Regroup, LetsThreadsPrintInAnotherOrderAndSaysThatALaunchIsTooSmall) {
+  std::string kernel = kernel_with("", R"({ .local .b32 value; .param .b64 text, values;
+    st.local.u32 [value], %i; cvta.global.u64 %a, format; cvta.local.u64 %at, value;
+    st.param.b64 [text], %a; st.param.b64 [values], %at; .param .b32 count;
+    call (count), vprintf, (text, values); })",
+                                   "3");
+  kernel.insert(kernel.find(".visible"),
+                ".global .b8 format[4] = {37, 100, 10, 0};"
+                ".extern .func (.param .b32 n) vprintf(.param .b64 f, .param .b64 v);");
+  const ProcessResult result = regroup(kernel, {"--method", "sort"});
+  ASSERT_EQ(result.status, 0) << result.errors;
+  EXPECT_THAT(result.output, AllOf(HasSubstr("1023\n"), HasSubstr("221,184")));
+  EXPECT_TRUE(document().at("methods").at(0).at("verified").boolean());
+}
+
 TEST_F(Regroup, DeclinesWhereCoalescingIsWorthMore) {
   std::string stores;
   for (int i = 1; i < 8; ++i) stores += "st.global.u32 [%at+" + std::to_string(i << 20) + "], %s;";
   const ProcessResult result = regroup(kernel_with("", stores, "7"),
                                        {"--method", "sort", "--window", "32", "-D", "BLOCKS=2048"});
   ASSERT_EQ(result.status, 0) << result.errors;
-  EXPECT_THAT(result.output, HasSubstr("Recommended: nothing"));
+  EXPECT_THAT(result.output, AllOf(HasSubstr("Recommended: nothing"), HasSubstr("coalescing")));
   const Json sort = document().at("methods").at(0);
-  EXPECT_LT(sort.at("after").at("warp_instructions").number(),
-            1.5 * sort.at("before").at("warp_instructions").number());
+  const auto lanes = [&](const char* when) {
+    return sort.at(when).at("thread_instructions").number() /
+           sort.at(when).at("warp_instructions").number();
+  };
+  EXPECT_GT(lanes("after"), 1.1 * lanes("before"));
   EXPECT_GT(sort.at("after").at("global_sectors").number(),
             3 * sort.at("before").at("global_sectors").number());
   EXPECT_TRUE(sort.at("break_even_launches").is_null());
@@ -123,9 +141,12 @@ TEST_F(Regroup, TheExampleRegroupsANewInputOnTheDevice) {
   EXPECT_EQ(study.at("recommended").string(), "device");
   EXPECT_GE(study.at("device").at("break_even_launches").count(), 1);
 
+  const Json& best = study.at("device").at("best");
+  EXPECT_TRUE(best.at("spread").boolean());
+
   const auto run = [&](const std::string& command, const Words& arguments) {
     Words words{command, "-I", "out", "-D", "REGROUPED", example, "--"};
-    if (command == "profile")
+    if (command == "predict")
       words.insert(words.begin() + 1, {"--json", "p.json", "--kernel", "escape"});
     words.insert(words.end(), arguments.begin(), arguments.end());
     return lanewise(words);
@@ -134,11 +155,15 @@ TEST_F(Regroup, TheExampleRegroupsANewInputOnTheDevice) {
   EXPECT_EQ(fresh.status, 0) << fresh.errors;
   EXPECT_THAT(fresh.output, HasSubstr("12345 points give the same results"));
 
-  ASSERT_EQ(run("profile", {"30000"}).status, 0);
-  const Json kernels = Json::parse(read_file(folder / "p.json")).at("kernels");
-  ASSERT_EQ(kernels.at(2).at("name").string(), "escape_regrouped");
-  EXPECT_LT(2 * kernels.at(2).at("metrics").at("warp_instructions").count(),
-            kernels.at(0).at("metrics").at("warp_instructions").count());
+  // The header makes the table that the command priced.
+  ASSERT_EQ(run("predict", {}).status, 0);
+  const Json predictions = Json::parse(read_file(folder / "p.json")).at("predictions");
+  const auto& entries = predictions.elements();
+  const auto regrouped = std::ranges::find(
+      entries, "escape_regrouped", [](const Json& entry) { return entry.at("name").string(); });
+  ASSERT_NE(regrouped, entries.end());
+  const double priced = best.at("after").at("time_us").number();
+  EXPECT_NEAR(regrouped->at("time_us").number(), priced, 0.02 * priced);
 
   EXPECT_EQ(run("run", {"200000", "out/escape.sort.table"}).status, 0);
   const ProcessResult stale = run("run", {"1000", "out/escape.sort.table"});

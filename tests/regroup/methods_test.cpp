@@ -176,6 +176,37 @@ TEST(Methods, TheDeviceSortsStablyByAsMuchOfTheKeyAsFits) {
   EXPECT_EQ(sort_by_keys(Group{3, 2, 0, 1, 0, 1}, 32, shape, 1).items, (Group{2, 0, 1, 3, 4, 5}));
 }
 
+TEST(Spreading, KeepsEachWarpInItsWindowAndEvensOutTheBlocks) {
+  for (const std::uint32_t block : {256, 140}) {
+    const Shape shape{{21}, {block}};
+    const BlockVectors vectors = random_vectors(shape.threads(), 1, 1000, block);
+    const auto warps_by_window = [&](const Table& table) {
+      std::set<std::pair<std::size_t, Group>> warps;
+      for (std::size_t at = 0, size = 0; at < table.items.size(); at += size) {
+        size = std::min<std::size_t>(32, block - at % block);
+        warps.emplace(at / threads_in(table.window, shape),
+                      Group(table.items.begin() + at, table.items.begin() + at + size));
+      }
+      return warps;
+    };
+    const auto busiest_block = [&](const Table& table) {
+      double most = 0;
+      for (auto at = table.items.begin(); at != table.items.end(); at += block) {
+        most = std::max(most, cost_of(vectors, Group(at, at + block), block));
+      }
+      return most * shape.grid.count() / cost_of(vectors, table.items, block);
+    };
+    for (const Window window : {kWholeGrid, 8U}) {
+      const Table packed = make_table(vectors, Method::sort, shape, window);
+      const Table spread = spread_warps(packed).value();
+      EXPECT_EQ(warps_by_window(spread), warps_by_window(packed));
+      EXPECT_GT(busiest_block(packed), 1.7);
+      EXPECT_LT(busiest_block(spread), 1.1);
+    }
+    EXPECT_FALSE(spread_warps(make_table(vectors, Method::sort, shape, 1)));
+  }
+}
+
 TEST(TableFile, ReadsBackAndRefusesDamage) {
   const TemporaryDirectory folder;
   const std::filesystem::path path = folder.path() / "k.table";

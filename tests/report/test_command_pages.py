@@ -4,7 +4,7 @@ import os
 import unittest
 
 from browser import DATA, EXAMPLES, MARKUP, PageTest
-from kernels import TWIN_ARMS, write_launch
+from kernels import TWIN_ARMS, UNEVEN_LOOP, write_launch
 from selenium.webdriver.common.keys import Keys
 
 
@@ -41,6 +41,25 @@ class CommandPages(PageTest):
         self.show("optimize", "-o", "out.ptx", "k.ptx")
         self.assertRegex(self.column("#kernels", "Outcome")[0], "^changed, but not verified")
         self.assertEqual(self.column("#kernels", "After"), ["–"])
+
+    def test_regroup(self):
+        launch = write_launch(self.folder, UNEVEN_LOOP, blocks=1024)
+        words = "regroup", "--method", "sort", "--window", "1", "-o", "out", launch
+        self.lanewise(*words)
+        document = self.show(*words, "--table", "out/k.sort.table")
+        self.check_design("regroup")
+        ways = [*document["methods"], document["device"], document["table"]]
+        trials = [trial for way in ways for trial in way["windows"]]
+        self.assertEqual(
+            self.column("#tables", "Method"), ["sort"] * 3 + ["device"] * 3 + ["table"]
+        )
+        self.assertEqual(
+            self.column("#tables", "Window")[:3], ["the grid", "the grid, spread", "1 block"]
+        )
+        self.assert_times(
+            self.column("#tables", "Time"), [trial["after"]["time_us"] / 1e6 for trial in trials]
+        )
+        self.assertIn(f"{document['recommended']}, within", self.one(".tiles").text)
 
     @unittest.skipUnless(os.environ.get("HAS_MPI") == "1", "built without the MPI tools")
     def test_mpi_predict(self):

@@ -89,7 +89,7 @@ std::string stem_of(const std::string& symbol) {
   return stem.empty() || std::isdigit(stem[0]) != 0 ? "kernel" + stem : stem;
 }
 
-std::string cuda_header(const Code& code, Window window) {
+std::string cuda_header(const Code& code, Window window, bool spread) {
   const ptx::Function& original = code.module.functions[code.original];
   std::string text = fmt::format(
       "// Made by `lanewise regroup` from {0}. It holds a copy of that kernel's code, so make it\n"
@@ -113,12 +113,12 @@ std::string cuda_header(const Code& code, Window window) {
                     "static const lanewise::Regrouping {0}_regrouping{{\n"
                     "    /*format=*/{1},\n    \"{0}\",\n    {2},\n    {3},\n"
                     "    /*block=*/dim3({4}, {5}, {6}),\n    /*grid_rank=*/{7},\n"
-                    "    /*within_block=*/{8},\n    /*window=*/{9},\n    /*key_bits=*/{10},\n"
-                    "    /*parameter_sizes=*/{{{11}}}}};\n",
+                    "    /*within_block=*/{8},\n    /*window=*/{9},\n    /*spread=*/{10},\n"
+                    "    /*key_bits=*/{11},\n    /*parameter_sizes=*/{{{12}}}}};\n",
                     code.stem, kFormat, address_of(code.regrouped), address_of(code.slice.kernel),
                     block.x, block.y, block.z, code.shape.grid_rank(),
-                    code.legality.freedom == Freedom::within_block, window, code.slice.key_bits(),
-                    join(sizes, ", "));
+                    code.legality.freedom == Freedom::within_block, window, spread,
+                    code.slice.key_bits(), join(sizes, ", "));
 }
 
 std::string_view runtime_header() {

@@ -24,8 +24,8 @@ struct Code {
 
 std::string stem_of(const std::string& symbol);
 
-// It includes "regroup.cuh", and Regrouper::prepare will use `window`.
-std::string cuda_header(const Code& code, Window window);
+// It includes "regroup.cuh", and Regrouper::prepare will use `window` and `spread`.
+std::string cuda_header(const Code& code, Window window, bool spread);
 
 // The text of include/lanewise/regroup.cuh.
 std::string_view runtime_header();

@@ -97,11 +97,14 @@ class Slicer {
 
   KeyField field_for(const Column& column, const std::vector<ptx::BlockId>& copies) const {
     const ptx::Function& function = module_.functions[column.block.function];
-    const ptx::Instruction& last = function.blocks[column.block.block].instructions.back();
+    const auto& code = function.blocks[column.block.block].instructions;
+    const auto last = std::find_if(code.rbegin(), code.rend() - 1, [&](const auto& instruction) {
+      return instruction.origin != ptx::kNone && module_.origins[instruction.origin].line != 0;
+    });
     const bool repeats = std::ranges::any_of(
         copies, [&](ptx::BlockId block) { return nest_.innermost[block] != graph::kNoCycle; });
     const unsigned exponents = std::bit_width(column.largest) + kHeadroomBits;
-    return {column.block, user_location(module_, function, last),
+    return {column.block, user_location(module_, function, *last),
             unsigned(repeats ? std::bit_width(exponents - 1) + kMantissaBits
                              : std::bit_width(copies.size())),
             repeats};

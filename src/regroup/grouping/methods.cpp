@@ -17,7 +17,7 @@ using Items = std::span<std::uint32_t>;
 
 constexpr unsigned kWordBits = 32;
 // The greedy methods take time in the square of this, for each cell.
-constexpr std::size_t kCellVectors = 256;
+constexpr std::size_t kCellVectors = 128;
 constexpr std::size_t kSampleSize = 256;
 
 // Equal keys keep their items in order, which keeps what there is of coalescing.
@@ -175,6 +175,30 @@ Table sort_by_keys(std::span<const std::uint32_t> keys, unsigned key_bits, const
   return arrange_windows(shape, window, [&](Items items) {
     sort_by(items, [&](std::uint32_t item) { return keys[item] >> dropped; });
   });
+}
+
+// include/lanewise/regroup.cuh does the same on the device.
+std::optional<Table> spread_warps(const Table& table) {
+  const std::size_t size = table.shape.block.count();
+  const std::size_t warps = size / kWarpSize;
+  const std::size_t window = threads_in(table.window, table.shape) / size;
+  if (warps < 2 || window < 2) return std::nullopt;
+  Table spread = table;
+  for (std::size_t first = 0; first < table.shape.grid.count(); first += window) {
+    const std::size_t blocks = std::min(window, table.shape.grid.count() - first);
+    const auto place = [&](std::size_t warp) {
+      return (first + warp / warps) * size + warp % warps * kWarpSize;
+    };
+    for (std::size_t to = 0; to < blocks * warps; ++to) {
+      // A warp's place in its block picks its scheduler, so the costly ones take all places in
+      // turn.
+      const std::size_t block = to / warps;
+      const std::size_t round = (to + block) % warps;
+      const std::size_t from = round * blocks + (round % 2 == 0 ? block : blocks - 1 - block);
+      std::copy_n(&table.items[place(from)], kWarpSize, &spread.items[place(to)]);
+    }
+  }
+  return spread;
 }
 
 }  // namespace lanewise::regroup

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -27,5 +28,10 @@ unsigned sorted_bits(unsigned key_bits, const Shape& shape, Window window);
 
 Table sort_by_keys(std::span<const std::uint32_t> keys, unsigned key_bits, const Shape& shape,
                    Window window);
+
+// Sorting packs the costliest warps into a few blocks, which then keep a few SMs busy while the
+// rest idle. This deals each window's whole warps out to its blocks, there and back again, so that
+// all get about the same work. No warp is changed. None if a block or a window is too small for it.
+std::optional<Table> spread_warps(const Table& table);
 
 }  // namespace lanewise::regroup

@@ -9,6 +9,7 @@ declare namespace Regroup {
 
   interface Trial {
     window_blocks: number|null;
+    spread: boolean;
     verified: boolean;
     check: string|null;
     after: Cost;
@@ -37,7 +38,7 @@ declare namespace Regroup {
     distinct_vectors: number;
     methods: Way[];
     device: Way|null;
-    file?: Way;
+    table?: Way;
     recommended: string|null;
     files: string[];
   }

@@ -4,8 +4,9 @@
  * @param {Regroup.Trial} trial
  * @return {string}
  */
-function windowName({window_blocks}) {
-  return window_blocks === null ? 'the grid' : counted(window_blocks, 'block');
+function windowName({window_blocks, spread}) {
+  const name = window_blocks === null ? 'the grid' : counted(window_blocks, 'block');
+  return spread ? `${name}, spread` : name;
 }
 
 /**
@@ -25,8 +26,9 @@ function trialsSection(ways, before) {
   const rows = ways.flatMap(({method, windows}) => windows.map(trial => ({method, ...trial})));
   return section(
       'Tables',
-      'Threads move within a window. Counts are of PTX, and a method’s overhead is mostly the ' +
-          'time that this host took. A table pays after that many launches.',
+      'Threads move within a window, and “spread” deals the warps out evenly to its blocks. ' +
+          'Counts are of PTX, and a method’s overhead is mostly the time that this host took. ' +
+          'A table pays after that many launches.',
       table(
           rows,
           [
@@ -80,7 +82,7 @@ function tradeOffSection(ways, before) {
  * @return {Page}
  */
 function regroup_page(study) {
-  const ways = [...study.methods, study.device, study.file].flatMap(way => way ?? []);
+  const ways = [...study.methods, study.device, study.table].flatMap(way => way ?? []);
   const {before} = ways[0];
   const best = ways.find(way => way.method === study.recommended)?.best;
   const change = (/** @type {(cost: Regroup.Cost) => string} */ spell) =>
