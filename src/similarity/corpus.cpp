@@ -9,6 +9,8 @@
 #include <tuple>
 
 #include "profile/profile_file.hpp"
+#include "ptx/printer.hpp"
+#include "similarity/index.hpp"
 #include "similarity/lifting.hpp"
 #include "similarity/parallel.hpp"
 #include "support/file.hpp"
@@ -42,6 +44,18 @@ void or_skip(Corpus& result, const std::string& file, const Action& action) {
   }
 }
 
+// CUDA 12 and earlier build for GPUs whose machine code nvdisasm no longer reads. Such cubins stay
+// only if the unit has nothing else, so that the message about it gives that cause.
+void drop_old_cubins(toolchain::Fatbin& fatbin) {
+  const auto is_unreadable = [](const Image& image) {
+    return image.kind == Image::Kind::other ||
+           (image.kind == Image::Kind::cubin &&
+            image.architecture < toolchain::kOldestArchitecture);
+  };
+  if (!std::ranges::all_of(fatbin.images, is_unreadable))
+    std::erase_if(fatbin.images, is_unreadable);
+}
+
 class CorpusReader {
  public:
   explicit CorpusReader(const CorpusOptions& options) : options_(options) {}
@@ -66,6 +80,11 @@ class CorpusReader {
  private:
   bool is_exact() const { return !options_.architectures.empty(); }
 
+  bool assembles() const {
+    return options_.code == CodeChoice::sass ||
+           (options_.code == CodeChoice::as_given && is_exact());
+  }
+
   bool is_wanted(const std::string& name) const {
     return !options_.wanted || options_.wanted(name);
   }
@@ -73,7 +92,11 @@ class CorpusReader {
   void add_file(const std::string& file) {
     const std::string_view bytes =
         mapped_.emplace_back(std::make_unique<toolchain::MappedFile>(file))->bytes();
-    if (profile::is_profile(bytes) || file.ends_with(".lw")) {
+    if (is_index(bytes)) {
+      throw InputError({file}, "this is an index", "search it with --index " + file);
+    }
+    const bool is_profile = profile::is_profile(bytes) || file.ends_with(".lw");
+    if (is_profile && !assembles()) {
       pieces_.push_back({file, [this](Piece& piece) { read_profile(piece); }});
       pieces_.back().build = builds_++;
       return;
@@ -82,7 +105,10 @@ class CorpusReader {
     if (architectures.empty()) architectures = {options_.preferred_architecture};
     for (const std::uint32_t architecture : architectures) {
       const std::size_t first_piece = pieces_.size();
-      if (toolchain::is_container(bytes) && options_.code != CodeChoice::ptx) {
+      if (is_profile) {
+        pieces_.push_back(
+            {file, [=, this](Piece& piece) { assemble_profile(piece, architecture); }});
+      } else if (toolchain::is_container(bytes) && options_.code != CodeChoice::ptx) {
         add_units(file, toolchain::find_units(bytes, file), architecture);
       } else {
         pieces_.push_back({file, [=, this](Piece& piece) { read_as_ptx(piece, architecture); }});
@@ -92,7 +118,7 @@ class CorpusReader {
     }
   }
 
-  void add_units(const std::string& file, const std::vector<toolchain::Unit>& units,
+  void add_units(const std::string& file, std::vector<toolchain::Unit> units,
                  std::uint32_t architecture) {
     if (units.empty()) {
       throw InputError({file}, "there is no CUDA device code in this file",
@@ -101,6 +127,7 @@ class CorpusReader {
     std::vector<std::pair<Image, std::string>> relocatable_ptx;
     std::size_t unusable = 0;
     for (std::size_t index = 0; index < units.size(); ++index) {
+      drop_old_cubins(units[index].fatbin);
       const Image* image = choose(units[index].fatbin, architecture);
       if (image == nullptr) {
         ++unusable;
@@ -109,7 +136,7 @@ class CorpusReader {
       const std::string name = toolchain::image_name(units[index], *image, index);
       if (image->kind == Image::Kind::cubin) {
         const auto read = [this, cubin = *image, name](Piece& piece) {
-          read_cubin(piece, toolchain::unpack(cubin, name), name);
+          read_cubin(piece, toolchain::unpack(cubin, name), name, options_.wanted);
         };
         pieces_.push_back({file, read, image->relocatable});
       } else if (image->relocatable) {
@@ -159,15 +186,13 @@ class CorpusReader {
   }
 
   void read_texts(Piece& piece, std::vector<PtxText> texts, std::uint32_t architecture) const {
-    const bool assembles =
-        options_.code == CodeChoice::sass || (options_.code == CodeChoice::as_given && is_exact());
     std::vector<PtxText> relocatable;
     for (PtxText& text : texts) {
       or_skip(piece.result, piece.file, [&] {
-        if (assembles) {
+        if (assembles()) {
           read_cubin(piece,
                      toolchain::assemble(text.text, architecture, text.name, text.relocatable),
-                     text.name);
+                     text.name, options_.wanted);
         } else if (text.relocatable) {
           relocatable.push_back(std::move(text));
         } else {
@@ -198,8 +223,26 @@ class CorpusReader {
     }
   }
 
-  void read_cubin(Piece& piece, const std::string& cubin, const std::string& name) const {
-    const toolchain::SassListing listing = toolchain::disassemble(cubin, name, options_.wanted);
+  // The kernels that ran, as machine code. The profile's counts are of PTX, and do not carry over.
+  void assemble_profile(Piece& piece, std::uint32_t architecture) const {
+    const profile::Profile saved = profile::read_profile(piece.file);
+    for (const profile::ProfiledModule& entry : saved.modules) {
+      std::set<std::string> chosen;
+      for (const profile::KernelProfile& kernel : saved.kernels) {
+        if (&saved.module_of(kernel) == entry.module.get() && is_wanted(kernel.name))
+          chosen.insert(kernel.name);
+      }
+      if (chosen.empty()) continue;
+      or_skip(piece.result, piece.file, [&] {
+        read_cubin(piece, toolchain::assemble(ptx::print(*entry.module), architecture, piece.file),
+                   piece.file, [&](const std::string& name) { return chosen.contains(name); });
+      });
+    }
+  }
+
+  void read_cubin(Piece& piece, const std::string& cubin, const std::string& name,
+                  const toolchain::KernelChoice& wanted) const {
+    const toolchain::SassListing listing = toolchain::disassemble(cubin, name, wanted);
     for (const toolchain::SassFunction& function : listing.functions) {
       if (!function.is_kernel) continue;
       add_kernel(piece, function.name, true, listing.architecture, [&] {
@@ -246,9 +289,10 @@ class CorpusReader {
       corpus.skipped.insert(corpus.skipped.end(), piece.result.skipped.begin(),
                             piece.result.skipped.end());
       if (heard_from.insert(piece.file).second) {
-        corpus.skipped.emplace_back(Location{piece.file}, options_.wanted
-                                                              ? "none of its kernels is chosen"
-                                                              : "it has no kernels");
+        corpus.skipped.push_back(
+            options_.wanted ? InputError({piece.file}, "none of its kernels matches --kernel",
+                                         "leave that out to see their names")
+                            : InputError({piece.file}, "it has no kernels"));
       }
       for (Kernel& kernel : piece.result.kernels) {
         if (piece.unlinked && linked.contains(key_of(kernel))) continue;

@@ -59,7 +59,7 @@ bool take(std::string_view& bytes, std::span<const T>& elements) {
 }
 
 Header read_header(std::string_view bytes, const std::string& name) {
-  if (!bytes.starts_with(kMagic)) {
+  if (!is_index(bytes)) {
     throw InputError({name}, "this is not a Lanewise index",
                      "give a file that `lanewise similar --save-index FILE` wrote");
   }
@@ -82,6 +82,8 @@ std::vector<T> copy_of(std::span<const T> elements) {
 }
 
 }  // namespace
+
+bool is_index(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 void write_index(const std::filesystem::path& path, std::span<const Kernel> kernels) {
   std::string bytes(sizeof(Header), '\0');

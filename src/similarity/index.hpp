@@ -17,6 +17,8 @@ namespace lanewise::similarity {
 // Changes whenever the layout or any feature does, since old features do not compare with new.
 inline constexpr std::uint32_t kIndexVersion = 1;
 
+bool is_index(std::string_view bytes);
+
 // Atomically.
 void write_index(const std::filesystem::path& path, std::span<const Kernel> kernels);
 
