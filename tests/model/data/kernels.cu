@@ -1,4 +1,7 @@
 // Each kernel leans on one part of a GPU. All take two buffers and a number.
+#include <cuda_pipeline_primitives.h>
+#include <mma.h>
+
 #define KERNEL(name) extern "C" __global__ void name(float* out, const float* in, int n)
 
 __device__ unsigned thread_id() { return blockIdx.x * blockDim.x + threadIdx.x; }
@@ -65,3 +68,66 @@ KERNEL(overlap) { out[thread_id()] = in[thread_id()] + in[thread_id() + blockDim
 KERNEL(spread_sums) { atomicAdd(&out[thread_id() * n], in[0]); }
 KERNEL(grouped_sums) { atomicAdd(&out[blockIdx.x * n / gridDim.x * 64], in[0]); }
 KERNEL(tickets) { out[1 + atomicAdd(reinterpret_cast<int*>(out), 1)] = in[0]; }
+
+// Four sums that do not depend on each other. `form` is the shape and the types.
+#define PRODUCTS(name, form, Sum, constraint)                                        \
+  KERNEL(name) {                                                                     \
+    const unsigned x = __float_as_uint(in[threadIdx.x]);                             \
+    Sum sums[4][4] = {{0}, {1}, {2}, {3}};                                           \
+    for (int i = 0; i < n; ++i) {                                                    \
+      for (Sum* d : sums) {                                                          \
+        asm("mma.sync.aligned." form                                                 \
+            " {%0, %1, %2, %3}, {%4, %4, %4, %4}, {%4, %4}, "                        \
+            "{%0, %1, %2, %3};"                                                      \
+            : constraint(d[0]), constraint(d[1]), constraint(d[2]), constraint(d[3]) \
+            : "r"(x));                                                               \
+      }                                                                              \
+    }                                                                                \
+    out[thread_id()] = sums[0][0] + sums[1][0] + sums[2][0] + sums[3][0];            \
+  }
+
+PRODUCTS(mma_f16, "m16n8k16.row.col.f32.f16.f16.f32", float, "+f")
+PRODUCTS(mma_bf16, "m16n8k16.row.col.f32.bf16.bf16.f32", float, "+f")
+PRODUCTS(mma_tf32, "m16n8k8.row.col.f32.tf32.tf32.f32", float, "+f")
+PRODUCTS(mma_s8, "m16n8k32.row.col.s32.s8.s8.s32", int, "+r")
+
+// Rows of 16 bytes, which start n * 16 bytes apart.
+KERNEL(matrix_rows) {
+  __shared__ uint4 rows[32 * 9 + 256];
+  rows[threadIdx.x].x = in[0];
+  __syncthreads();
+  unsigned sum = 0;
+  for (int i = 0; i < 256; ++i) {
+    uint4 x;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+                 : "l"(&rows[threadIdx.x % 32 * n + i])
+                 : "memory");
+    sum ^= x.x ^ x.w;
+  }
+  out[thread_id()] = sum;
+}
+
+// The next three copy 16 bytes for each thread.
+KERNEL(async_copy) {
+  __shared__ float4 stage[256];
+  __pipeline_memcpy_async(&stage[threadIdx.x], in + 4 * thread_id(), sizeof(float4));
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  reinterpret_cast<float4*>(out)[thread_id()] = stage[threadIdx.x];
+}
+
+KERNEL(fragment_copy) {
+  using namespace nvcuda::wmma;
+  fragment<accumulator, 16, 16, 16, half> tile;
+  const unsigned start = thread_id() / 32 * 128;
+  load_matrix_sync(tile, reinterpret_cast<const half*>(in + start), 16, mem_row_major);
+  store_matrix_sync(reinterpret_cast<half*>(out + start), tile, 16, mem_row_major);
+}
+
+// `out` starts with a texture object.
+KERNEL(texture_copy) {
+  const auto texture = *reinterpret_cast<const cudaTextureObject_t*>(out);
+  if (thread_id() == 0) return;
+  reinterpret_cast<float4*>(out)[thread_id()] = tex1Dfetch<float4>(texture, thread_id());
+}
