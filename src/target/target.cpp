@@ -15,6 +15,7 @@
 #include "support/kernel_filter.hpp"
 #include "support/output_path.hpp"
 #include "support/process.hpp"
+#include "support/text.hpp"
 #include "target/build_cache.hpp"
 #include "target/launch_run.hpp"
 #include "target/preload.hpp"
@@ -141,6 +142,10 @@ Target identify_target(const std::vector<fs::path>& files,
   if (files.empty()) return {Target::Kind::command, {}, after_dashes};
   const fs::path& first = files.front();
   const std::string extension = extension_of(first);
+  if (!fs::exists(first) && !first.has_parent_path() && find_program(first)) {
+    throw InputError({}, fmt::format("'{}' is a command, and not a file here", first.string()),
+                     fmt::format("put -- before it: -- {}", join(words_of({.files = files}), " ")));
+  }
   for (const fs::path& file : files) {
     const bool is_source = extension == ".cu" && file.has_extension() && fs::is_regular_file(file);
     if (&file != &first && !is_source) {
@@ -161,17 +166,29 @@ Target identify_target(const std::vector<fs::path>& files,
         {first.string()}, "PTX alone does not say how to launch its kernels",
         "write a launch file that names it as its source, with a grid, a block and arguments");
   }
-  if (!find_program(fs::absolute(first)))
-    throw InputError({first.string()}, "this is not a target", kKinds);
+  if (!find_program(fs::absolute(first))) {
+    throw InputError({first.string()}, "this is not a target",
+                     extension == ".py"
+                         ? fmt::format("give its command: -- python {}", first.string())
+                         : kKinds);
+  }
   Target target{Target::Kind::command, {}, after_dashes};
   target.arguments.insert(target.arguments.begin(), first.has_parent_path() ? first : "." / first);
   return target;
 }
 
 std::vector<fs::path> files_of(const Target& target) {
-  if (target.kind == Target::Kind::source) return target.files;
-  if (target.kind == Target::Kind::command)
-    return {find_program(target.arguments.front()).value_or("")};
+  if (target.kind != Target::Kind::launch_file) {
+    std::vector<fs::path> files = target.files;
+    if (target.kind == Target::Kind::command)
+      files.push_back(find_program(target.arguments.front()).value_or(""));
+    // Such as the script that an interpreter is given.
+    for (const std::string& argument : target.arguments) {
+      if (std::error_code ignored; fs::is_regular_file(argument, ignored))
+        files.emplace_back(argument);
+    }
+    return files;
+  }
   const LaunchFile file = read_launch_file(target.files.front());
   std::vector<fs::path> files = inputs_of(file);
   for (const fs::path& output : outputs_of(file)) files.push_back(output);

@@ -7,6 +7,7 @@
 
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "toolchain/archive.hpp"
 #include "toolchain/container.hpp"
 #include "toolchain/elf.hpp"
 
@@ -41,6 +42,8 @@ std::uint64_t size_of_elf(const char* image) {
 
 std::vector<PtxText> image_ptx(std::string_view bytes, std::uint32_t architecture,
                                const std::string& name) {
+  // Clients link libcudadevrt.a in, and its code is passed over.
+  if (is_archive(bytes) && find_units(bytes, name).empty()) return {};
   if (is_container(bytes)) {
     std::vector<std::string> without_ptx;
     std::vector<PtxText> texts = ptx_in_container(bytes, name, architecture, &without_ptx);

@@ -287,6 +287,7 @@ TEST_F(Profile, RefusesBadInputWithItsPlaceAndFix) {
   write("cut.ptx", ptx.substr(0, ptx.find("%rd3, %rd0")));
   write("cut.toml", "source = 'cut.ptx'\ngrid = 1\nblock = 1\n");
   write("notes.txt", "text");
+  write("script.py", "");
   const std::string saved = read_file(data("format1.lw"));
   write("cut.lw", saved.substr(0, saved.size() - 9));
   write("newer.lw", saved.substr(0, 16) + '\2' + saved.substr(17));
@@ -305,6 +306,8 @@ TEST_F(Profile, RefusesBadInputWithItsPlaceAndFix) {
       {{"run", "missing.cu"}, {"missing.cu: error: no such file"}},
       {{"run", "--", "./missing"}, {"./missing: error: cannot run"}},
       {{"run", "notes.txt"}, {"not a target"}},
+      {{"run", "script.py"}, {"-- python script.py"}},
+      {{"run", "sh", "script.py"}, {"'sh' is a command", "-- sh script.py"}},
       {{"run", data("counts.ptx")}, {"launch file"}},
       {{"run", data("small.cu"), "100"}, {"'100'", "after --"}},
       {{"run", counts, "--gpu", "voodoo"}, {"voodoo", "a100"}},
@@ -317,6 +320,7 @@ TEST_F(Profile, RefusesBadInputWithItsPlaceAndFix) {
        {"nowhere/run.lw: error: cannot write"}},
       {scenario({"profile", "--json", "."}, {"print"}), {"directory"}},
       {{"profile", "-o", "cut.ptx", "cut.toml"}, {"overwrite"}},
+      {{"profile", "-o", "script.py", "--", "sh", "script.py"}, {"overwrite"}},
       {{"profile", "-o", "same", "--json", "same", counts}, {"overwrite"}},
       {{"report", "notes.txt"}, {"notes.txt: error: this is not a Lanewise profile"}},
       {{"report", "cut.lw"}, {"cut.lw: error: the profile is damaged"}},

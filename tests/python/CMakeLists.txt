@@ -4,7 +4,7 @@ add_test(NAME python.install COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/install.sh
   ${environment} ${LANEWISE_CUDA_ROOT} ${PROJECT_BINARY_DIR}/lib)
 set_tests_properties(python.install PROPERTIES FIXTURES_SETUP python_clients TIMEOUT 2400 COST 1000)
 
-foreach(client cuda_python pycuda numba tinygrad triton cupy cuda_12 site)
+foreach(client cuda_python pycuda numba tinygrad triton cupy cuda_12 commands site)
   add_test(NAME python.${client} COMMAND ${environment}/bin/python -B
     ${CMAKE_CURRENT_SOURCE_DIR}/test_clients.py Clients.test_${client})
   set_tests_properties(python.${client} PROPERTIES FIXTURES_REQUIRED python_clients

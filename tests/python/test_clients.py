@@ -26,29 +26,33 @@ class Clients(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
-    def lanewise(self, *command, **variables):
+    def lanewise(self, *command, words=("profile",), **variables):
         environment = {
             **os.environ,
             "PATH": f"{Path(os.environ['NVCC']).parent}:{os.environ['PATH']}",
             "PYTHONPYCACHEPREFIX": f"{sys.prefix}/bytecode",
             "XDG_CACHE_HOME": str(self.folder),
+            "LANEWISE_CACHE": str(self.folder),
             "TRITON_CACHE_DIR": str(self.folder),
             "CUPY_CACHE_DIR": str(self.folder),
             **variables,
         }
         return subprocess.run(
-            [os.environ["LANEWISE"], "profile", "--json", "profile.json", "--", *command],
+            [os.environ["LANEWISE"], *words, "--json", "out.json", "--", *command],
             cwd=self.folder,
             env=environment,
             capture_output=True,
             text=True,
         )
 
-    def profile(self, *command, **variables):
-        result = self.lanewise(*command, **variables)
+    def document(self, *command, **options):
+        result = self.lanewise(*command, **options)
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
         self.report = result.stderr
-        return json.loads((self.folder / "profile.json").read_text())["kernels"]
+        return json.loads((self.folder / "out.json").read_text())
+
+    def profile(self, *command, **variables):
+        return self.document(*command, **variables)["kernels"]
 
     def profile_script(self, name, **variables):
         return self.profile(sys.executable, SCRIPTS / name, **variables)
@@ -82,6 +86,7 @@ class Clients(unittest.TestCase):
 
     def test_pycuda(self):
         self.check_gather(self.profile_script("with_pycuda.py"), "with_pycuda.py")
+        self.assertIn("out[threadIdx.x] = 42", self.report)
         (extension,) = (PACKAGES / "pycuda").glob("_driver*.so")
         wanted = {name for name in exports(extension, "--undefined-only") if name[:2] == "cu"}
         self.assertGreater(len(wanted), 100)
@@ -92,6 +97,8 @@ class Clients(unittest.TestCase):
         self.check_gather(kernels, "with_numba.py")
         branch = self.line(kernels, "total", "with_numba.py", "divergent")
         self.assertEqual(branch["divergent_branches"], 2)
+        mirrored = self.line(kernels, "mirror", "with_numba.py", "mirrored")
+        self.assertEqual(mirrored["global_store_sectors"], 3 * 320 * 2 // 32)
         self.assertIn("value = values[8 * i]", self.report)
         self.assertNotIn("[abi:", self.report)
 
@@ -136,6 +143,22 @@ class Clients(unittest.TestCase):
         (kernel,) = self.profile(program)
         self.assertEqual((kernel["name"], kernel["launches"]), ("count", 3))
         self.assertEqual(exports(runtime) - exports(LIBRARIES / "libcudart.so.12"), set())
+
+    def test_commands(self):
+        """The other commands that take a target."""
+
+        def on_script(*words):
+            return self.document(sys.executable, SCRIPTS / "with_uneven_work.py", words=words)
+
+        (predicted,) = on_script("predict")["predictions"]
+        self.assertEqual(Path(predicted["lines"][0]["file"]).name, "with_uneven_work.py")
+        (kernel,) = on_script("optimize", "-o", "out.ptx")["kernels"]
+        self.assertEqual(kernel["before"]["time_us"], predicted["time_us"])
+        words = "regroup", "--replace", "out.ptx", "--method", "sort", "-o", "tables"
+        (method,) = on_script(*words)["methods"]
+        self.assertTrue(method["verified"])
+        before, after = (method[side]["warp_instructions"] for side in ("before", "after"))
+        self.assertLess(after, 0.7 * before)
 
     def test_site(self):
         """The program's own sitecustomize still runs."""

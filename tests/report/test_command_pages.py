@@ -21,8 +21,13 @@ class CommandPages(PageTest):
         for ranking in document["rankings"]:
             ranked = ranking["configurations"]
             self.assertIn(f"for the {ranking['gpu']}.", self.one("main").text)
-            self.assertEqual(self.column("#ranking", "GRID"), [str(each["parameters"]["GRID"]) for each in ranked])
-            self.assert_times(self.column("#ranking", "Time"), [each["time_us"] / 1e6 for each in ranked])
+            self.assertEqual(
+                self.column("#ranking", "GRID"),
+                [str(each["parameters"]["GRID"]) for each in ranked],
+            )
+            self.assert_times(
+                self.column("#ranking", "Time"), [each["time_us"] / 1e6 for each in ranked]
+            )
             self.assertEqual(len(self.all("#time-and-energy circle")), 2)
             self.press(Keys.DOWN)
 
@@ -60,13 +65,15 @@ class CommandPages(PageTest):
             self.column("#tables", "Time"), [trial["after"]["time_us"] / 1e6 for trial in trials]
         )
         self.assertIn(f"{document['recommended']}, within", self.one(".tiles").text)
+        self.assertEqual(set(self.column("#tables", "Check")), {"verified at PTX level"})
+        self.assertEqual(len(self.all("#lanes-against-coalescing circle")), 1 + len(trials))
 
     @unittest.skipUnless(os.environ.get("HAS_MPI") == "1", "built without the MPI tools")
     def test_mpi_predict(self):
         self.lanewise("mpi", "cc", "-O1", EXAMPLES / "mpi/heat.c", "-o", "heat")
         words = "mpi", "predict", "--machine", "infiniband", "--ranks", "1,8,64,125"
         # Four cells along an edge cannot be cut into five slices.
-        document = self.show(*words, arguments=("--", "./heat", "4", "10"), status=MPISTATUS)
+        document = self.show(*words, arguments=("--", "./heat", "4", "10"))
         self.check_design("mpi")
         self.assertEqual(self.column("#runs", "Ranks"), ["1", "8", "64"])
         self.assert_times(self.column("#runs", "Time"), [run["time_s"] for run in document["runs"]])

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cuda/device/device_runtime.hpp"
 #include "cuda/device/failure.hpp"
 #include "profile/session.hpp"
 #include "ptx/printer.hpp"
@@ -45,6 +46,7 @@ engine::Program& Module::program(VirtualDevice& device) {
       auto texts = source_(device.gpu().architecture);
       code = cudaErrorInvalidPtx;
       for (toolchain::PtxText& text : texts) write_in_source_lines(text);
+      add_device_runtime(texts);
       program_ = device.session().load(std::move(texts), device.memory());
       warn_if_too_new(device, program_->module());
     } catch (const InputError& error) {

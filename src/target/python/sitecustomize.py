@@ -31,6 +31,23 @@ def _patch_numba_kernels(module: Any) -> None:
     module.CUDADispatcher.__init__ = with_lines
 
 
+def _patch_numba_nvvm(module: Any) -> None:
+    compile_ir = module.compile_ir
+
+    # With lines, numba-cuda's IR has this flag, and NVRTC's has it with another rule for merging.
+    # nvJitLink then refuses to join the two, as a kernel that uses float16 needs it to.
+    def agree(text: str) -> str:
+        return text.replace('i32 2, !"Debug Info Version"', 'i32 1, !"Debug Info Version"')
+
+    @functools.wraps(compile_ir)
+    def linkable(texts: str | list[str], **options: Any) -> Any:
+        return compile_ir(
+            agree(texts) if isinstance(texts, str) else [*map(agree, texts)], **options
+        )
+
+    module.compile_ir = linkable
+
+
 def _default_to_lines(options: Any) -> None:
     construct = options.__init__
 
@@ -48,18 +65,45 @@ def _patch_cuda_core(module: Any) -> None:
     _default_to_lines(module.ProgramOptions)
 
 
-def _line_directive(source: str) -> str:
-    """Places `source` in the Python file that holds it word for word, if a caller's does."""
+def _place_in_caller(source: str) -> tuple[str, int] | None:
+    """The Python file and line at which `source` stands word for word."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         path = os.path.abspath(frame.f_code.co_filename)
         text = "".join(linecache.getlines(path))
         if text.count(source) == 1:
-            line = text.count("\n", 0, text.index(source)) + 1
-            quoted = path.replace("\\", "\\\\").replace('"', '\\"')
-            return f'#line {line} "{quoted}"\n'
+            return path, text.count("\n", 0, text.index(source)) + 1
         frame = frame.f_back
-    return ""
+    return None
+
+
+def _place_in_cache(source: str) -> tuple[str, int] | None:
+    """A file that outlives the compiler's own copy, so that the report can show its text."""
+    import hashlib  # here, since every Python that the target starts imports this module
+
+    folder = os.environ.get("LANEWISE_SOURCES")
+    if not folder:
+        return None
+    contents = source.encode()
+    path = os.path.join(folder, f"kernel-{hashlib.sha256(contents).hexdigest()[:12]}.cu")
+    draft = f"{path}.{os.getpid()}"
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with open(draft, "wb") as file:
+            file.write(contents)
+        os.replace(draft, path)
+    except OSError:
+        return None
+    return path, 1
+
+
+def _line_directive(source: str) -> str:
+    place = _place_in_caller(source) or _place_in_cache(source)
+    if place is None:
+        return ""
+    path, line = place
+    quoted = path.replace("\\", "\\\\").replace('"', '\\"')
+    return f'#line {line} "{quoted}"\n'
 
 
 def _patch_pycuda(module: Any) -> None:
@@ -80,6 +124,7 @@ def _patch_pycuda(module: Any) -> None:
 
 _PATCHES: dict[str, Callable[[Any], None]] = {
     "numba.cuda.dispatcher": _patch_numba_kernels,
+    "numba.cuda.cudadrv.nvvm": _patch_numba_nvvm,
     "cuda.core": _patch_cuda_core,
     "pycuda.compiler": _patch_pycuda,
 }

@@ -19,6 +19,18 @@ def total(values, out):
         cuda.atomic.add(out, 0, tile[63 - i])
 
 
+@cuda.jit
+def mirror(halves, scratch):
+    """float16 links code from NVRTC in, and the grid's barrier calls the device runtime."""
+    i = cuda.grid(1)
+    grid = cuda.cg.this_grid()
+    for _ in range(3):
+        scratch[i] = halves[i] / halves.dtype.type(2)
+        grid.sync()
+        halves[i] = scratch[halves.size - 1 - i]  # mirrored
+        grid.sync()
+
+
 values = np.arange(512, dtype=np.float32)
 out = cuda.device_array(64, np.float32)
 gather[2, 32](cuda.to_device(values), out)
@@ -29,3 +41,7 @@ result = cuda.to_device(np.zeros(1, np.float32))
 total[1, 64, stream](out, result)
 stream.synchronize()
 assert result.copy_to_host()[0] == values[8::16].sum()
+
+halves = np.arange(320, dtype=np.float16)
+mirror[5, 64](halves, cuda.device_array_like(halves))
+np.testing.assert_array_equal(halves, np.arange(320)[::-1] / 8)
