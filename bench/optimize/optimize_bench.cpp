@@ -49,8 +49,8 @@ std::string name_of(const Json& kernel) { return plain_name(kernel.at("name").st
 
 void fuse(const std::vector<Words>& targets) {
   fmt::print(
-      "| kernel | divergent branches | fused | machine instructions | predicted time | bound | "
-      "check |\n"
+      "| kernel | divergent branches | fused | machine instructions | predicted time | "
+      "of that, bra.uni | check |\n"
       "|---|---|---|---|---|---|---|\n");
   std::array<double, 2> logs{};
   int count = 0;
@@ -61,10 +61,9 @@ void fuse(const std::vector<Words>& targets) {
                                      [&](const Json& branch) { return branch.at(key).boolean(); });
       };
       const std::array gains{ratio(kernel, "machine_instructions"), ratio(kernel, "time_us")};
-      fmt::print("| {} | {} | {} | {:.2f}x | {:.2f}x | {} | {} |\n", name_of(kernel),
+      fmt::print("| {} | {} | {} | {:.2f}x | {:.2f}x | {:.2f}x | {} |\n", name_of(kernel),
                  branches("diverges"), branches("fused"), gains[0], gains[1],
-                 kernel.at("before").at("bound").string(),
-                 kernel.at("check").at("verdict").string());
+                 kernel.at("uniform_speed_up").number(), kernel.at("check").at("verdict").string());
       std::fflush(stdout);
       if (fs::path(target.back()).stem() == "long_arms") continue;  // made up, so not in the mean
       for (const int at : {0, 1}) logs[at] += std::log(gains[at]);

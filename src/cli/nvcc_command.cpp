@@ -74,7 +74,7 @@ void optimize_ptx(const std::filesystem::path& file, const std::string& source, 
   for (const optimize::KernelResult& kernel : result.kernels) {
     if (kernel.changed) note(report::optimization_note(kernel, *device));
     if (kernel.could_not_be_judged)
-      note(plain_name(kernel.name) + " is left, as " + kernel.skipped);
+      note(plain_name(kernel.name) + " is left, as " + kernel.error_cause);
   }
 }
 

@@ -37,9 +37,9 @@ std::uint32_t least_version(std::uint32_t architecture) {
 std::string text_for(const ptx::Module& module, ptx::FunctionId kernel,
                      std::uint32_t architecture) {
   ptx::Module part = ptx::extract(module, kernel);
+  part.target = fmt::format("sm_{}", architecture);  // ptxas -arch=sm_90 refuses sm_90a
   if (part.architecture != architecture) {
     part.architecture = architecture;
-    part.target = fmt::format("sm_{}", architecture);
     part.version = std::max(part.version, least_version(architecture));
   }
   part.debug = false;

@@ -182,6 +182,7 @@ class Optimizer {
     if (!price || price->time_us > price_.time_us * (1 - kLeastGain) ||
         !judge_.rounds_alike(marked))
       return;
+    result_.uniform_speed_up = price_.time_us / price->time_us;
     best_ = std::move(marked);
     price_ = *price;
     changed_ = result_.marked_uniform = true;
@@ -208,6 +209,7 @@ class Optimizer {
 void take_back(KernelResult& result) {
   result.after = result.before;
   result.marked_uniform = false;
+  result.uniform_speed_up = 1;
   if (result.search && result.check.rejects()) result.search.reset();
   for (BranchResult& branch : result.branches) {
     if (!branch.fused) continue;
@@ -262,6 +264,7 @@ KernelResult optimize_kernel(ptx::Module& module, ptx::FunctionId kernel, Eviden
   } catch (const InputError& error) {
     result.skipped = error.what();
     result.could_not_be_judged = true;
+    result.error_cause = error.cause();
     return result;
   }
   result.has_launch = !judge->references().empty();

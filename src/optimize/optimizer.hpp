@@ -59,7 +59,8 @@ struct KernelResult {
   bool changed = false;
   Check check;
   std::string skipped;               // why no pass ran, if none did
-  bool could_not_be_judged = false;  // and `skipped` is the error
+  bool could_not_be_judged = false;  // and `skipped` is the error,
+  std::string error_cause;           // of which this is the cause alone
 
   // With no launch, they only compare with each other.
   bool has_launch = false;
@@ -69,6 +70,7 @@ struct KernelResult {
   std::vector<BranchResult> branches;
   unsigned uniform_branches = 0;  // that could be marked
   bool marked_uniform = false;
+  double uniform_speed_up = 1;  // of the kernel, from the marks
   std::optional<SearchReport> search;
 
   bool changed_before_search() const {

@@ -108,6 +108,7 @@ Json to_json(const KernelResult& kernel, const model::Device& device) {
   json["search"] = kernel.search ? to_json(*kernel.search) : Json();
   json["uniform_branches"] = kernel.uniform_branches;
   json["marked_uniform"] = kernel.marked_uniform;
+  json["uniform_speed_up"] = kernel.uniform_speed_up;
   json["branches"] = Json::array();
   for (const optimize::BranchResult& branch : kernel.branches)
     json["branches"].push_back(to_json(branch));

@@ -178,7 +178,8 @@ std::string kernel_text(const KernelResult& kernel, const Terminal& terminal, bo
   if (kernel.uniform_branches > 0) {
     text += fmt::format(
         "  {} {}\n", counted(kernel.uniform_branches, "uniform branch", "uniform branches"),
-        kernel.marked_uniform ? "marked bra.uni" : "left unmarked, as bra.uni gains nothing");
+        kernel.marked_uniform ? fmt::format("marked bra.uni ({:.3f}x)", kernel.uniform_speed_up)
+                              : "left unmarked, as bra.uni gains nothing");
   }
   return kernel.search ? text + search_text(*kernel.search, terminal) : text;
 }

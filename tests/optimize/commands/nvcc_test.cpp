@@ -59,6 +59,18 @@ TEST_F(NvccTest, JudgesUnderTheBuildsRegisterLimit) {
   EXPECT_THAT(read("second.ptx"), Not(HasSubstr(".maxnreg")));
 }
 
+TEST_F(NvccTest, OptimisesWhatItCanOfASeparatelyCompiledFile) {
+  write("part.cu", "#include \"" + data("project/second.cu") + R"("
+    __device__ int elsewhere();
+    __global__ void caller(int* p) { *p = elsewhere(); })");
+  const ProcessResult result =
+      lanewise({"nvcc", "-dc", "-gencode=arch=compute_90a,code=sm_90a", "part.cu"});
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.errors, HasSubstr("sm_90a: second: 1 branch fused"));
+  EXPECT_THAT(result.errors, HasSubstr("caller is left, as ptxas cannot compile"));
+  EXPECT_TRUE(has("part.o"));
+}
+
 TEST_F(NvccTest, PassesOnWhatNvccSays) {
   EXPECT_THAT(lanewise({"nvcc", "--version"}).output, HasSubstr("Cuda compilation tools"));
   write("bad.cu", "__global__ void k() { missing(); }\n");

@@ -37,6 +37,47 @@ TEST_F(SearchTest, GainsFromTheAssertionAndSaysSo) {
   EXPECT_TRUE(replacement_agrees());
 }
 
+TEST_F(SearchTest, DropsTheAssertionWhereALaunchBeliesIt) {
+  write("shift.cu", R"(
+    __global__ void shift(const int* in, int* out) {
+      for (int k = 0; k < 8; ++k) out[threadIdx.x + 32 * (k + 1)] = in[threadIdx.x + 32 * k] + 1;
+    }
+    int main() {
+      int* data;
+      cudaMalloc(&data, 4096);
+      shift<<<1, 32>>>(data, data);
+    })");
+  const Json kernel = only_kernel(json_of({"optimize", "-o", "out.ptx", "--passes", "schedule",
+                                           "--budget", "2", "--no-alias", "shift.cu"}));
+  EXPECT_THAT(kernel.at("search").at("no_alias").string(),
+              HasSubstr("not applied between parameters 1, 2"));
+  EXPECT_TRUE(kernel.at("verified").boolean());
+  EXPECT_EQ(read("out.ptx").find(".nc"), std::string::npos);
+}
+
+TEST_F(SearchTest, PicksFromTheFrontByTheObjective) {
+  const Words words{"--budget", "5", "--search", "random", "--no-alias", "--checkpoint", "c.json"};
+  const Json before = search(words).at("before");
+  // Made-up scores give a front on which each objective has its own best point.
+  const std::array<std::array<double, 2>, 3> points{{{0.5, 0.9}, {0.6, 0.6}, {0.9, 0.5}}};
+  const Json saved = Json::parse(read("c.json"));
+  Json rows = Json::array();
+  std::size_t count = 0;
+  for (const Json& row : saved.at("scores").elements()) {
+    const auto [time, energy] = points[count++ % 3];
+    rows.push_back(Json::array({row.at(0), count, time * before.at("time_us").number(),
+                                energy * before.at("energy_uj").number()}));
+  }
+  for (const auto& [objective, time] : {std::pair("time", 0.5), {"edp", 0.6}, {"energy", 0.9}}) {
+    write("c.json", Json::object({{"lanewise_checkpoint", 1}, {"scores", rows}}).dump());
+    Words more = words;
+    more.insert(more.end(), {"--objective", objective});
+    const Json kernel = search(more);
+    EXPECT_NEAR(kernel.at("search").at("with_cap").at("time").number(), time, 1e-9) << objective;
+    EXPECT_EQ(kernel.at("front").elements().size(), 1 + points.size());
+  }
+}
+
 TEST_F(SearchTest, RepeatsWithAnyThreadsAndResumesWithoutCompiling) {
   const Words words{"--budget", "5", "--search", "random", "--no-alias", "--seed", "3"};
   const auto with = [&](Words more) {
