@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian 12: packages through apt, and NVIDIA's compiler, where the
 # machine has no CUDA 13, from NVIDIA's Python packages into build/cuda.
-# `setup.sh lint` installs the linters, `setup.sh fuzz` libFuzzer, and `setup.sh browser` what the
-# tests of HTML pages need. LANEWISE_MPI=OFF leaves out LLVM and Open MPI.
+# `setup.sh lint` installs the linters, `setup.sh fuzz` libFuzzer, `setup.sh browser` what the tests
+# of HTML pages need, and `setup.sh smpi` SimGrid. LANEWISE_MPI=OFF leaves out LLVM and Open MPI.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -66,6 +66,11 @@ fi
 
 if [[ ${1:-} == fuzz ]]; then
   install_packages clang-19 libclang-rt-19-dev zstd
+  exit
+fi
+
+if [[ ${1:-} == smpi ]]; then
+  install_packages libsimgrid-dev gfortran
   exit
 fi
 
