@@ -25,6 +25,8 @@ namespace context = boost::context;
 constexpr std::size_t kStackBytes = std::size_t{256} << 20;
 constexpr std::size_t kGuardBytes = std::size_t{1} << 20;
 constexpr std::size_t kMostGuardedRanks = 16384;  // each guard takes two of Linux's 65,530 mappings
+// The first rank to give up is often not the one that prints why, so the others go on for a little.
+constexpr unsigned kCallsAfterRejection = 16;
 
 struct Fiber {
   enum class State : std::uint8_t { ready, blocked, ended };
@@ -32,6 +34,7 @@ struct Fiber {
   context::fiber continuation;
   char* globals = nullptr;
   std::uint32_t site = UINT32_MAX;
+  unsigned calls_after_rejection = 0;
   const std::function<std::string()>* reason = nullptr;
   int option_index = 1;  // getopt's state
   char* option_argument = nullptr;
@@ -220,7 +223,11 @@ void report_missing_data(int sender, std::uint32_t site) {
 }
 
 void enter_call() {
-  if (world.trace.failure) suspend(Fiber::State::ended);
+  if (const std::optional<Failure>& failure = world.trace.failure) {
+    if (failure->kind != Failure::Kind::rejected ||
+        ++scheduler.fibers[self().number].calls_after_rejection > kCallsAfterRejection)
+      suspend(Fiber::State::ended);
+  }
   if (self().stage == Rank::Stage::before_init) misuse("MPI_Init has not been called");
   if (self().stage == Rank::Stage::finalized) misuse("MPI_Finalize has already been called");
 }
