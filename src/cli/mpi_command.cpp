@@ -191,6 +191,8 @@ void add_predict(Subcommand& group) {
 void add_mpi_command(Subcommand& lanewise) {
   Subcommand& group =
       lanewise.subcommand("mpi", "Predict how an MPI program scales, from one machine");
+  group.example("make CC=\"lanewise mpi cc\"");
+  group.example("lanewise mpi predict --machine infiniband --ranks 2,64,1024 -- ./app ARGS");
   add_wrapper(group, "cc", mpi::Language::c, "C", "CC");
   add_wrapper(group, "c++", mpi::Language::cxx, "C++", "CXX");
   add_wrapper(group, "fort", mpi::Language::fortran, "Fortran", "FC");
