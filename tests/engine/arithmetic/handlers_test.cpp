@@ -157,16 +157,19 @@ TEST_P(Handlers, GiveTheReferenceBitsToAGang) {
     for (u32 i = 0; i < 4 && about.sources[i] != Width::none; ++i) {
       chain[0].sources[i] = (mix >> i & 1) != 0 ? i : i * kSlotBytes;
       uniforms[i] = flavour.draw(about.sources[i]);
-      for (unsigned n = 0; n < 3 * kWarpSize; ++n) frames[n % 3].set(i * kSlotBytes, about.sources[i], n / 3, flavour.draw(about.sources[i]));
+      for (unsigned n = 0; n < 3 * kWarpSize; ++n)
+        frames[n % 3].set(i * kSlotBytes, about.sources[i], n / 3, flavour.draw(about.sources[i]));
     }
     Frame expected[3] = {frames[0], frames[1], frames[2]};
     for (int member = 0; member < 2; ++member) {
-      run_member_by_lane(chain[0], expected[member].bytes, uniforms, {primitive, static_cast<std::uint16_t>(mix)});
+      run_member_by_lane(chain[0], expected[member].bytes, uniforms,
+                         {primitive, static_cast<std::uint16_t>(mix)});
     }
     Arrival arrival;
     handler(chain, frames[0].bytes, 2, uniforms, reinterpret_cast<Context*>(&arrival));
     ASSERT_EQ(arrival.op, chain + 1);
-    ASSERT_EQ(std::memcmp(frames, expected, sizeof frames), 0) << about.name << " with uniform sources " << mix;
+    ASSERT_EQ(std::memcmp(frames, expected, sizeof frames), 0)
+        << about.name << " with uniform sources " << mix;
   }
 }
 
