@@ -119,7 +119,7 @@ std::uint64_t warp_instructions(const CountLayout& layout, Tallies tallies) {
     std::uint64_t groups = 0;
     for (std::size_t i = 0; i < run.exits.size(); ++i)
       groups += tallies[run.tally + CountLayout::kExits + 2 * i];
-    sum += (groups - tallies[run.tally + CountLayout::kExtraGroups]) * (run.end - run.first);
+    sum += (groups - tallies[run.tally + CountLayout::kExtraGroups]) * run.size();
   }
   return sum;
 }

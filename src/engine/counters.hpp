@@ -73,6 +73,9 @@ struct CountLayout {
     bool starts_block = false;
     std::uint32_t tally = 0;
     std::vector<ptx::BlockId> exits;  // the block that each leads to; kNone if it is no edge
+
+    // A run that only goes on after a block's last instruction has none, and its `end` is 0.
+    std::uint32_t size() const { return end > first ? end - first : 0; }
   };
   static constexpr std::uint32_t kDivergent = 0;
   static constexpr std::uint32_t kExtraGroups = 1;

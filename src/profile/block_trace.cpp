@@ -77,7 +77,7 @@ class Follower final : public engine::BlockTracer {
   void on_run(unsigned warp, engine::LaneMask lanes, std::uint32_t index,
               const engine::CountLayout::Run& run) override {
     WarpState& state = warps_[warp];
-    state.instructions += run.end - run.first;
+    state.instructions += run.size();
     if (!run.starts_block) return;
     if (index >= slots_.size()) slots_.resize(index + 1, ptx::kNone);
     if (slots_[index] == ptx::kNone) {

@@ -52,6 +52,21 @@ TEST_F(Sample, TracingChangesNoCount) {
   EXPECT_EQ(run("two_sweeps", 20, 96, 777, Output::needed).functions, plain.functions());
 }
 
+TEST_F(Sample, CountsTheWorkOfABlockThatEndsInABarrier) {
+  const auto code = std::make_shared<const ptx::Module>(
+      ptx::parse(".version 8.0\n.target sm_80\n.address_size 64\n"
+                 ".entry k() { .reg .pred %p; setp.eq.u32 %p, 1, 0; @%p bra END;\n"
+                 "bar.sync 0;\nEND: ret; }",
+                 "k.ptx"));
+  engine::Program loaded(code, memory);
+  const profile::LaunchSample sample =
+      profile::measure(loaded.kernel("k"), {.grid = {3}, .block = {64}}, Output::needed)
+          .kernel.samples.at(0);
+  EXPECT_EQ(sample.shape.warp_instructions, 3 * 2 * 4);
+  EXPECT_EQ(sample.largest_block, 2 * 4);
+  EXPECT_EQ(sample.blocks.at(0).longest_warp, 4);
+}
+
 TEST_F(Sample, SomeBlocksStandForAllOnlyIfNothingReadsThem) {
   const profile::KernelProfile some = run("slow_last_blocks", 20000, 64, 64);
   EXPECT_LT(some.samples.at(0).blocks_run, 3000);
