@@ -40,7 +40,7 @@ To as(From value) {
   if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
     return static_cast<To>(value);
   } else {
-    return std::bit_cast<To>(value);
+    return std::bit_cast<To>(value);  // NOLINT(bugprone-bitwise-pointer-cast): handles are opaque
   }
 }
 

@@ -65,8 +65,10 @@ CUDA_RESOURCE_DESC resource_of(const cudaResourceDesc& given) {
   // The size of linear memory stands where a plane's width does.
   const auto& [pointer, channels, width, height, pitch] = given.res.pitch2D;
   auto& plane = resource.res.pitch2D;
-  plane = {
-      .devPtr = as<CUdeviceptr>(pointer), .width = width, .height = height, .pitchInBytes = pitch};
+  plane.devPtr = as<CUdeviceptr>(pointer);
+  plane.width = width;
+  plane.height = height;
+  plane.pitchInBytes = pitch;
   give_format(channels, plane.format, plane.numChannels);
   return resource;
 }
@@ -154,10 +156,10 @@ CUresult cuMipmappedArrayCreate(CUmipmappedArray* mipmap, const CUDA_ARRAY3D_DES
 CUresult cuArray3DGetDescriptor_v2(CUDA_ARRAY3D_DESCRIPTOR* description, CUarray handle) {
   return drive(Needs::device, [&](VirtualDevice& device) {
     const Array& array = device.textures().array(as<cudaArray_t>(handle));
-    pointee(description) = {.Width = array.extent.width,
-                            .Height = array.extent.height,
-                            .Depth = array.extent.depth,
-                            .Flags = array.flags};
+    pointee(description).Width = array.extent.width;
+    description->Height = array.extent.height;
+    description->Depth = array.extent.depth;
+    description->Flags = array.flags;
     give_format(array.format, description->Format, description->NumChannels);
   });
 }
@@ -165,7 +167,8 @@ CUresult cuArray3DGetDescriptor_v2(CUDA_ARRAY3D_DESCRIPTOR* description, CUarray
 CUresult cuArrayGetDescriptor_v2(CUDA_ARRAY_DESCRIPTOR* description, CUarray handle) {
   return drive(Needs::device, [&](VirtualDevice& device) {
     const Array& array = device.textures().array(as<cudaArray_t>(handle));
-    pointee(description) = {array.extent.width, array.extent.height};
+    pointee(description).Width = array.extent.width;
+    description->Height = array.extent.height;
     give_format(array.format, description->Format, description->NumChannels);
   });
 }

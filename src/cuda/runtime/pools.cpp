@@ -7,7 +7,6 @@
 #include "cuda/runtime/entry.hpp"
 
 using namespace lanewise::cuda;
-using lanewise::engine::MemoryKind;
 
 namespace {
 
