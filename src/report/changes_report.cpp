@@ -167,6 +167,7 @@ std::string changes_text(const Changes& changes, const Terminal& terminal, std::
   std::string text;
   for_each_section(changes, most_lines, [&](const Section& section, const std::string& kernel) {
     std::vector<Table::Column> columns;
+    columns.reserve(section.headings.size());
     for (const std::string& heading : section.headings) {
       columns.push_back(
           {heading, section.is_number(columns.size()) ? Table::Align::right : Table::Align::left});

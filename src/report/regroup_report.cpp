@@ -130,7 +130,7 @@ std::string why_nothing(const Study& study) {
   if (usable == study.ways.end()) return "every table changes the results";
   const Cost& widest = *std::ranges::find_if(usable->trials, &Trial::is_usable)->cost;
   const double sectors = double(widest.global_sectors) / study.before.global_sectors;
-  const std::string verdict =
+  std::string verdict =
       fmt::format("no table is predicted to gain {}", percent(regroup::kLeastSpeedup - 1));
   if (study.code.shape.threads() < study.gpu_threads) {
     return fmt::format(

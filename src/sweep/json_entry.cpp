@@ -1,9 +1,9 @@
 #include "sweep/json_entry.hpp"
 
 #include <fmt/core.h>
-#include <strings.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <map>
 
@@ -25,7 +25,8 @@ struct JsonEntry::Document {
 namespace {
 
 bool same_name(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
+  return std::ranges::equal(
+      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
 }
 
 // Steps through the values and keys of text that is known to be JSON.

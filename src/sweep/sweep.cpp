@@ -44,7 +44,7 @@ std::string subject_of(const Spec& spec, const Options& options, const std::vect
   for (const auto& input : {spec.path, spec.source}) text += read_file(input);
   for (const Gpu& gpu : options.gpus) text += gpu.description;
   for (const Job& job : jobs)
-    text = toolchain::digest(text + join(spec.definitions(job.point), " "));
+    text = toolchain::digest(text.append(join(spec.definitions(job.point), " ")));
   return text;
 }
 

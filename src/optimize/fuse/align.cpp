@@ -22,7 +22,7 @@ struct Link {
   std::uint32_t previous = kNoPair;
 };
 
-const Path& better(const Path& a, const Path& b) { return b.score > a.score ? b : a; }
+Path better(Path a, Path b) { return b.score > a.score ? b : a; }
 
 }  // namespace
 

@@ -27,6 +27,7 @@ class HazardFinder {
  public:
   HazardFinder(const Flow& flow, const Structure& structure) : flow_(flow) {
     std::vector<std::span<const Instruction>> blocks;
+    blocks.reserve(structure.order.size());
     for (const BlockId id : structure.order) blocks.emplace_back(flow.blocks[id].code);
     loose_ = loose_registers(blocks);
   }
