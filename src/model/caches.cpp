@@ -86,7 +86,8 @@ class CacheModel {
     std::map<PtxPlace, SiteTraffic> all;
     for (const Site& site : sites_) {
       SiteTraffic traffic = traffic_of(site);
-      if (coalesced) {
+      // An atomic's passes are turns on one address, which no layout of the lanes removes.
+      if (coalesced && site.direction != Direction::atomic) {
         const double ideal = site.counted.ideal_passes * residency_.share;
         traffic.lines = traffic.passes =
             std::min(traffic.passes, std::ceil(ideal / traffic.requests / kSectorsInLine));

@@ -13,6 +13,7 @@ namespace {
 // Costs in the objective. Errors are absolute, so each piece of evidence has a vote of its weight,
 // and a few instructions with a wrong line cannot outvote a loop however long it runs.
 constexpr double kWeakWeight = 0.1;
+constexpr double kLimitWeight = 1;
 constexpr double kReluctance = 1e-5;  // to run an instruction
 constexpr double kLostThread = 1e6;
 
@@ -72,11 +73,24 @@ struct Evidence {
 
 using AllEvidence = std::map<std::pair<Copies, std::uint64_t>, Evidence>;  // by copies and lanes
 
+// The machine instructions of one opcode that come from one PTX instruction.
+struct Group {
+  Copies copies;
+  Copies predicated;
+
+  // A branch that became predicates has its instructions issued for the other lanes too, so they
+  // say nothing. But an unrolled loop still does, if only its last trips have predicates.
+  Copies telling_copies() const {
+    if (predicated.empty()) return copies;
+    Copies plain = copies;
+    std::erase_if(plain, [&](const auto& each) { return predicated.contains(each.first); });
+    const bool is_unrolled =
+        std::ranges::any_of(plain, [](const auto& each) { return each.second > 1; });
+    return is_unrolled ? plain : Copies();
+  }
+};
+
 AllEvidence gather_evidence(const MachineKernel& kernel, const PtxCounts& counts) {
-  struct Group {
-    Copies copies;
-    bool is_predicated = false;
-  };
   std::map<std::pair<PtxPlace, std::string>, Group> groups;
   for (std::uint32_t block = 0; block < kernel.blocks.size(); ++block) {
     for (std::uint32_t i = kernel.blocks[block].first; i < kernel.blocks[block].end; ++i) {
@@ -84,21 +98,21 @@ AllEvidence gather_evidence(const MachineKernel& kernel, const PtxCounts& counts
       if (!instruction.from || is_glue(instruction.sass)) continue;
       Group& group = groups[{instruction.from, instruction.sass.opcode}];
       ++group.copies[block];
-      group.is_predicated |= instruction.sass.guard != toolchain::kNoSassRegister;
+      if (instruction.sass.guard != toolchain::kNoSassRegister) ++group.predicated[block];
     }
   }
   AllEvidence evidence;
   for (const auto& [key, group] : groups) {
     const ptx::Instruction& from = counts.instruction(key.first);
-    // A branch that became predicates: the instruction is now issued for the other lanes too.
-    if (group.is_predicated && !from.guard) continue;
+    const Copies copies = from.guard ? group.copies : group.telling_copies();
+    if (copies.empty()) continue;
     double weight = weight_as_translation(from, key.second);
     const bool is_single =
-        std::ranges::all_of(group.copies, [](const auto& each) { return each.second == 1; });
+        std::ranges::all_of(copies, [](const auto& each) { return each.second == 1; });
     if (weight == 0 && is_single && !says_nothing(from)) weight = kWeakWeight;
     const engine::InstructionCounts& ran = counts.at(key.first);
     if (weight != 0) {
-      Evidence& said = evidence[{group.copies, ran.lanes}];
+      Evidence& said = evidence[{copies, ran.lanes}];
       said = {static_cast<double>(ran.lanes), static_cast<double>(ran.warps), said.weight + weight};
     }
   }
@@ -154,6 +168,8 @@ class FlowSolver {
       for (const auto& [block, times] : copies) terms.emplace_back(block, times);
       program.require(terms, wanted);
     }
+    for (std::uint32_t i = 0; i < blocks; ++i) limit_exits(program, i, edges[i]);
+    limit_peeled_trips(program);
     const std::vector<double> solution = program.minimize();
     const auto lanes_of = [&](int unknown) {
       const double lanes = solution[unknown] * counts_.threads();
@@ -163,6 +179,43 @@ class FlowSolver {
       flows_[i].lanes = lanes_of(i);
       for (const int edge : edges[i]) flows_[i].edges.push_back(lanes_of(edge));
     }
+  }
+
+  // A loop's count alone does not tell one thread's many trips from many threads' few. No more
+  // threads leave any copy of it than left the PTX's.
+  void limit_exits(LinearProgram& program, std::uint32_t index,
+                   const std::vector<int>& edges) const {
+    const MachineBlock& block = kernel_.blocks[index];
+    if (block.successors.size() != 2 || std::ranges::min(block.successors) > index) return;
+    const auto exits = counts_.loop_exits(kernel_.instructions[block.end - 1].from);
+    const auto onward = std::ranges::find(block.successors, index + 1);
+    if (!exits || onward == block.successors.end()) return;
+    prefer_at_most(program, edges[onward - block.successors.begin()], *exits);
+  }
+
+  // Nor can more threads run the trips that ptxas has peeled off a loop than entered it.
+  void limit_peeled_trips(LinearProgram& program) const {
+    std::size_t loop_start = kernel_.blocks.size();
+    for (std::size_t i = kernel_.blocks.size(); i-- > 0;) {
+      const MachineBlock& block = kernel_.blocks[i];
+      for (const std::size_t next : block.successors) loop_start = std::min(loop_start, next);
+      if (loop_start <= i) continue;
+      for (std::uint32_t at = block.first; at < block.end; ++at) {
+        const MachineInstruction& each = kernel_.instructions[at];
+        if (!each.from ||
+            weight_as_translation(counts_.instruction(each.from), each.sass.opcode) == 0)
+          continue;
+        if (const auto entries = counts_.loop_entries(each.from))
+          prefer_at_most(program, i, *entries);
+        break;
+      }
+    }
+  }
+
+  void prefer_at_most(LinearProgram& program, int unknown, double lanes) const {
+    program.require(
+        {{unknown, 1}, {program.add_unknown(0), 1}, {program.add_unknown(kLimitWeight), -1}},
+        lanes / counts_.threads());
   }
 
   // Warps are not conserved, since they split. A block has as many lanes to a warp as the PTX that
@@ -216,6 +269,39 @@ const engine::InstructionCounts& PtxCounts::at(const PtxPlace& place) const {
   static constexpr engine::InstructionCounts kZeros;
   if (!place || functions_[place.function] == nullptr) return kZeros;
   return functions_[place.function]->blocks[place.block].instructions[place.instruction];
+}
+
+std::optional<double> PtxCounts::loop_exits(const PtxPlace& branch) const {
+  if (at(branch).lanes == 0) return std::nullopt;
+  if (instruction(branch).opcode != ptx::Opcode::bra || !instruction(branch).guard)
+    return std::nullopt;
+  for (const engine::EdgeCounts& edge : functions_[branch.function]->edges) {
+    if (edge.from == branch.block && edge.to <= edge.from)
+      return static_cast<double>(at(branch).lanes - edge.lanes);
+  }
+  return std::nullopt;
+}
+
+// A loop is taken to be the blocks between a backward edge's ends.
+std::optional<double> PtxCounts::loop_entries(const PtxPlace& place) const {
+  if (at(place).lanes == 0) return std::nullopt;
+  const std::vector<engine::EdgeCounts>& edges = functions_[place.function]->edges;
+  ptx::BlockId first = place.block;
+  ptx::BlockId last = place.block;
+  bool is_in_loop = false;
+  for (const engine::EdgeCounts& edge : edges) {
+    if (edge.to > place.block || edge.from < place.block) continue;
+    is_in_loop = true;
+    first = std::min(first, edge.to);
+    last = std::max(last, edge.from);
+  }
+  if (!is_in_loop || first == 0) return std::nullopt;
+  const auto holds = [&](ptx::BlockId block) { return first <= block && block <= last; };
+  double lanes = 0;
+  for (const engine::EdgeCounts& edge : edges) {
+    if (holds(edge.to) && !holds(edge.from)) lanes += edge.lanes;
+  }
+  return lanes;
 }
 
 std::vector<BlockFlow> solve_flow(const MachineKernel& kernel, const PtxCounts& counts) {

@@ -24,6 +24,12 @@ class PtxCounts {
     return module_.functions[place.function].blocks[place.block].instructions[place.instruction];
   }
 
+  // The lanes that went on past a conditional branch back to a loop's start, if it is such a one.
+  std::optional<double> loop_exits(const PtxPlace& branch) const;
+
+  // The lanes that entered the outermost loop around an instruction, if it is in one.
+  std::optional<double> loop_entries(const PtxPlace& place) const;
+
   // Of all launches.
   double threads() const { return threads_; }
   double warps() const { return warps_; }

@@ -153,10 +153,25 @@ class Pricing {
     prediction.bound = launching > sum.cycles   ? Bound::launch
                        : sum.latency > *busiest ? Bound::latency
                                                 : static_cast<Bound>(sum.busy.rend() - busiest - 1);
+    // Integers are multiplied by FP32 lanes, and may be what fills them.
+    const double multiplying =
+        sum.busy[Bound::integer_multiply] * device.rates.integer_multiply / device.rates.fp32;
+    if (prediction.bound == Bound::fp32 && 2 * multiplying > sum.busy[Bound::fp32])
+      prediction.bound = Bound::integer_multiply;
     prediction.machine_instructions = events_.warp_instructions;
     prediction.flops = flops_;
     prediction.l2_bytes = events_.l2_bytes;
     prediction.dram_bytes = events_.dram_bytes;
+  }
+
+  // What the launches would still take if each thread had the GPU to itself.
+  double chain_us(double clock_mhz) const {
+    double time = 0;
+    for (std::size_t g = 0; g < groups_.size(); ++g) {
+      time += groups_[g].launches *
+              (costs_[g].chain_cycles / clock_mhz + subject_.device.rates.launch_us);
+    }
+    return time;
   }
 
   std::vector<PricedInstruction> instructions(const Prediction& prediction) const {
@@ -283,7 +298,8 @@ Prediction predict(const Subject& subject, const Options& options) {
     return std::min(other.time_us, prediction.time_us);
   };
   prediction.instructions = pricing.instructions(prediction);
-  prediction.what_if = {time_without(Without::divergence),
+  const double chain_us = std::min(pricing.chain_us(prediction.clock_mhz), prediction.time_us);
+  prediction.what_if = {std::max(time_without(Without::divergence), chain_us),
                         time_without(Without::uncoalesced_accesses),
                         time_without(Without::bank_conflicts)};
   return prediction;

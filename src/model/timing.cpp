@@ -92,6 +92,68 @@ double note_unevenness(const profile::LaunchSample* sample, BlockCost& cost) {
   return longest_warps / sum * std::ceil(sample->shape.block.count() / double{kWarpSize});
 }
 
+// The longest warp that was seen, over the average one.
+double longest_warp(const profile::LaunchSample* sample, double warps) {
+  if (sample == nullptr || sample->shape.warp_instructions == 0) return 1;
+  return sample->longest_warp * warps * sample->shape.blocks / sample->shape.warp_instructions;
+}
+
+// By instruction: whether it ran between a backward jump and its target. If none did, all count.
+std::vector<bool> find_repeated(const Subject& subject) {
+  const std::vector<MachineBlock>& blocks = subject.machine.blocks;
+  std::vector<bool> repeated(subject.machine.instructions.size());
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    for (std::size_t k = 0; k < blocks[i].successors.size(); ++k) {
+      const std::size_t next = blocks[i].successors[k];
+      if (next <= i && subject.flows[i].edges[k] > 0)
+        std::fill(repeated.begin() + blocks[next].first, repeated.begin() + blocks[i].end, true);
+    }
+  }
+  if (std::ranges::count(repeated, true) == 0) repeated.flip();
+  return repeated;
+}
+
+// What the heaviest block does beyond the average one, it does in loops: a load that every thread
+// waits for once is not repeated.
+void add_heaviest(const Subject& subject, const std::vector<InstructionDemand>& demands,
+                  const std::vector<double>& intervals, const profile::LaunchSample* sample,
+                  double slowest, BlockCost& cost) {
+  const std::vector<bool> repeated = find_repeated(subject);
+  double all = 0;
+  double in_loops = 0;
+  for (std::size_t i = 0; i < demands.size(); ++i) {
+    all += demands[i].warps;
+    if (repeated[i]) in_loops += demands[i].warps;
+  }
+  const double scale = in_loops > 0 ? all / in_loops : 0;
+  // Neither can have more than all of the launch's loop trips.
+  const double blocks = sample != nullptr ? static_cast<double>(sample->shape.blocks) : 1;
+  const double longest = std::max(longest_warp(sample, cost.warps), slowest * cost.largest);
+  const double more_in_warp = std::min(scale * (longest - slowest), blocks * cost.warps);
+  const double more_in_block = std::min(scale * (cost.largest - 1), blocks);
+  cost.heaviest = cost.phases;
+  auto phase = cost.heaviest.begin();
+  for (const MachineBlock& block : subject.machine.blocks) {
+    double chain = 0;
+    for (std::size_t i = block.first; i < block.end && demands[i].warps > 0; ++i) {
+      const double more = repeated[i] ? 1 : 0;
+      const double latency = intervals[i] * demands[i].warps / cost.warps;
+      chain += latency * (slowest + more * more_in_warp);
+      phase->latency += latency * more * more_in_warp;
+      for (std::size_t k = 0; k < kResources; ++k)
+        phase->use[k] += demands[i].use[k] * more * more_in_block;
+      if (subject.machine.instructions[i].sass.opcode == "BAR") ++phase;
+    }
+    cost.chain_cycles = std::max(cost.chain_cycles, chain);
+  }
+}
+
+double latency_of(const std::vector<Phase>& phases) {
+  double cycles = 0;
+  for (const Phase& phase : phases) cycles += phase.latency;
+  return cycles;
+}
+
 }  // namespace
 
 PerResource cycles_per_use(const Device& device, double sms, double clock_mhz) {
@@ -123,6 +185,7 @@ BlockCost block_cost(const Subject& subject, const std::vector<InstructionDemand
         std::min(demand.warps, 1.0) * subject.device.rates.dram_cycles / kInstructionsPerFetch;
     if (subject.machine.instructions[i].sass.opcode == "BAR") cost.phases.emplace_back();
   }
+  add_heaviest(subject, demands, intervals, sample, slowest, cost);
   return cost;
 }
 
@@ -143,9 +206,9 @@ LaunchTime launch_time(const Device& device, const BlockCost& block, double bloc
     const double wave = wave_cycles(device, block, resident, running, clock_mhz);
     const double luck =
         std::sqrt(2 * std::log(std::min(blocks, sms)) / resident) * block.unevenness;
-    const double alone = wave_cycles(device, block, 1, 1, clock_mhz);
+    const BlockCost heaviest{.phases = block.heaviest, .warps = block.warps};
     cycles = std::max(cycles + wave * std::min(luck, block.largest - 1),
-                      (alone - device.rates.block_cycles) * block.largest);
+                      wave_cycles(device, heaviest, 1, 1, clock_mhz));
   }
   // The first blocks take nobody's place.
   cycles -= std::min(device.rates.block_cycles, cycles / 2);
@@ -154,9 +217,9 @@ LaunchTime launch_time(const Device& device, const BlockCost& block, double bloc
   const double on_busiest = std::ceil(blocks / sms);
   const PerResource price = cycles_per_use(device, blocks / on_busiest, clock_mhz);
   for (std::size_t k = 0; k < kResources; ++k) time.busy[k] = block.use[k] * price[k] * on_busiest;
-  double latency = device.rates.block_cycles;
-  for (const Phase& phase : block.phases) latency += phase.latency;
-  time.latency = latency * std::max(std::ceil(on_busiest / block.slots), block.largest);
+  time.latency = std::max(
+      (device.rates.block_cycles + latency_of(block.phases)) * std::ceil(on_busiest / block.slots),
+      latency_of(block.heaviest));
   return time;
 }
 

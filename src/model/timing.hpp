@@ -19,7 +19,9 @@ struct Phase {
 // The average block of a launch.
 struct BlockCost {
   std::vector<Phase> phases;
-  PerResource use{};  // of all phases
+  PerResource use{};            // of all phases
+  std::vector<Phase> heaviest;  // the phases of the block that takes longest
+  double chain_cycles = 0;  // what its slowest thread needs for one basic block, diverging or not
   double warps = 0;
   double slots = 0;             // how many fit on an SM
   double unevenness = 0;        // the standard deviation of the blocks' work, over its mean

@@ -65,6 +65,7 @@ Json to_json(const LaunchSample& sample) {
                             {"traced_blocks", sample.traced_blocks},
                             {"hot_atomic_share", sample.hot_atomic_share},
                             {"largest_block", sample.largest_block},
+                            {"longest_warp", sample.longest_warp},
                             {"constant_bytes", sample.constant_bytes},
                             {"region_bytes", sample.region_bytes},
                             {"reuse_in_blocks", sample.reuse_in_blocks},
@@ -96,6 +97,7 @@ LaunchSample launch_sample_from(const Json& json, const ptx::Module& module) {
                       .constant_bytes = json.at("constant_bytes").count()};
   if (const Json* share = json.find("hot_atomic_share")) sample.hot_atomic_share = share->number();
   if (const Json* largest = json.find("largest_block")) sample.largest_block = largest->count();
+  if (const Json* longest = json.find("longest_warp")) sample.longest_warp = longest->count();
   for (const Json& site : json.at("sites").elements())
     sample.sites.push_back(site_from(site, module, sample.region_bytes.size()));
   for (const Json& block : json.at("basic_blocks").elements())

@@ -63,6 +63,7 @@ struct LaunchSample {
       0;  // of the atomic requests, those to the busiest sector that blocks share
 
   std::uint64_t largest_block = 0;  // its warp instructions, among all that ran
+  std::uint64_t longest_warp = 0;  // its instructions, among those followed, the first and last too
   std::vector<std::pair<ptx::FunctionId, ptx::BlockId>> basic_blocks;
   std::vector<BlockSample> blocks;  // spread evenly over the grid, in order
 

@@ -17,6 +17,7 @@ constexpr std::uint64_t kAtomicBlocks = 16;  // enough to find an address that a
 constexpr std::uint64_t kFewestWorkBlocks = 16;
 constexpr std::uint64_t kMostWorkBlocks = 128;
 constexpr std::uint64_t kBlocksPerWorkBlock = 8;
+constexpr std::uint64_t kLargeGrid = 1024;
 
 bool touches(const BlockTrace& trace, std::uint64_t key) {
   return std::ranges::binary_search(trace.touches, key, {}, &BlockTrace::Touch::key);
@@ -65,6 +66,10 @@ LaunchTracer::LaunchTracer(const engine::Kernel& kernel, const engine::Launch& l
     for (const std::uint64_t neighbour : earlier_neighbours(spread[i]))
       blocks_[neighbour].depth = std::max(blocks_[neighbour].depth, TraceDepth::sectors);
   }
+  // Work that one thread does for all is mostly in one of these.
+  if (shape_.blocks == 0) return;
+  blocks_.try_emplace(0);
+  blocks_.try_emplace(shape_.blocks - 1);
 }
 
 // The nearest first. A row's first block has the end of the row before it as its neighbour.
@@ -136,6 +141,7 @@ void LaunchTracer::add_work(LaunchSample& sample) const {
   }
   for (const auto& [index, block] : blocks_) {
     const BlockTrace& trace = block.trace;
+    sample.longest_warp = std::max(sample.longest_warp, trace.longest_warp);
     if (!block.is_spread || !trace.is_whole) continue;
     BlockSample work{index, trace.warp_instructions, trace.longest_warp};
     work.vector.resize(names.size());
@@ -143,6 +149,22 @@ void LaunchTracer::add_work(LaunchSample& sample) const {
       work.vector[std::ranges::lower_bound(names, name) - names.begin()] = count;
     sample.blocks.push_back(std::move(work));
   }
+}
+
+// If so many of the other followed blocks touch a sector, then so do as many of all. In a small
+// grid a later block may be a mere neighbour, so there only earlier ones count.
+std::optional<std::uint64_t> LaunchTracer::distant_reuse(std::uint64_t block,
+                                                         std::uint64_t key) const {
+  std::uint64_t others = 0;
+  std::uint64_t sharers = 0;
+  for (const auto& [index, other] : blocks_) {
+    if (index >= block && shape_.blocks < kLargeGrid) break;
+    if (index == block || other.depth == TraceDepth::work) continue;
+    ++others;
+    sharers += touches(other.trace, key);
+  }
+  if (sharers == 0) return std::nullopt;
+  return others / sharers;
 }
 
 void LaunchTracer::add_memory(LaunchSample& sample) const {
@@ -176,7 +198,11 @@ void LaunchTracer::add_memory(LaunchSample& sample) const {
         return touches(blocks_.at(neighbour).trace, touch.key);
       });
       if (last == neighbours.end()) {
-        ++sums[touch.site]->cold;
+        if (const auto distance = distant_reuse(index, touch.key)) {
+          count_in(sample.reuse_in_blocks, *distance);
+        } else {
+          ++sums[touch.site]->cold;
+        }
         continue;
       }
       count_in(sample.reuse_in_blocks, index - *last);

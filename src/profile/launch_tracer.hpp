@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "engine/launch.hpp"
@@ -40,6 +41,8 @@ class LaunchTracer final : public engine::Tracer {
 
   void add_work(LaunchSample& sample) const;
   void add_memory(LaunchSample& sample) const;
+  // The usual number of blocks between two that touch the sector, if distant blocks share it.
+  std::optional<std::uint64_t> distant_reuse(std::uint64_t block, std::uint64_t key) const;
   double hot_atomic_share() const;
   std::vector<std::uint64_t> earlier_neighbours(std::uint64_t block) const;
 

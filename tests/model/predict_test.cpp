@@ -78,6 +78,29 @@ TEST_F(Predict, ALaunchLastsAsLongAsItsHeaviestBlock) {
               testing::AllOf(testing::Gt(0.8 * alone), testing::Lt(1.6 * alone)));
 }
 
+TEST_F(Predict, ASerialLoopTakesAsLongInAnyLaunchAndWithoutDivergence) {
+  const double alone = price(run("one_slow_thread", 1, 1, 100'000)).time_us;
+  // An FMA waits 4 cycles for the one before it, and ptxas puts four between two branches.
+  EXPECT_THAT(alone * 1410 / 100'000, testing::AllOf(testing::Gt(4), testing::Lt(10)));
+  for (const unsigned threads : {32, 256, 1024}) {
+    const Prediction priced =
+        price(run("one_slow_thread", (1 << 20) / threads, threads, 100'000), {.explain = true});
+    EXPECT_THAT(priced.time_us, Within(0.15, alone)) << threads;
+    EXPECT_THAT(priced.what_if->no_divergence_us, Within(0.15, alone)) << threads;
+  }
+}
+
+TEST_F(Predict, ATableInALargeBufferComesFromDramOnce) {
+  constexpr unsigned kBlocks = 16384;
+  EXPECT_LT(price(run("small_table", kBlocks, 256, 1023)).dram_bytes, 1.01 * kBlocks * 256 * 4);
+}
+
+TEST_F(Predict, AtomicsOnOneAddressAreNotBlamedOnCoalescing) {
+  const Prediction priced = price(run("grouped_sums", 4096, 256, 1), {.explain = true});
+  EXPECT_EQ(priced.bound, Bound::atomics);
+  EXPECT_THAT(priced.what_if->coalesced_us, Within(0.01, priced.time_us));
+}
+
 TEST_F(Predict, EachShapeOfLaunchHasItsOwnWork) {
   // The counts of a short and a long launch together are those of the long one, within 1%.
   profile::KernelProfile both = run("singles", 1, 32, 1'000'000);

@@ -26,6 +26,13 @@ KERNEL(slow_last_blocks) {
 
 KERNEL(one_slow_block) { out[thread_id()] = eight_chains(in[0], blockIdx.x == 0 ? n : 8); }
 
+KERNEL(one_slow_thread) {
+  float x = in[thread_id()];
+  for (int i = 0; thread_id() == 0 && i < n; ++i) x = x * x + 1;
+  out[thread_id()] = x;
+}
+
+KERNEL(small_table) { out[thread_id()] = in[thread_id() & n]; }
 KERNEL(strided_copy) { out[thread_id()] = in[thread_id() * n]; }
 KERNEL(quotient) { out[thread_id()] = in[thread_id()] / n; }
 
