@@ -11,6 +11,7 @@ install(DIRECTORY docs examples DESTINATION share/doc/lanewise)
 install(FILES README.md DESTINATION share/doc/lanewise OPTIONAL)
 file(CREATE_LINK ../${home}/bin/lanewise ${PROJECT_BINARY_DIR}/link-to-lanewise SYMBOLIC)
 install(FILES ${PROJECT_BINARY_DIR}/link-to-lanewise DESTINATION bin RENAME lanewise)
+install(FILES ${PROJECT_BINARY_DIR}/link-to-lanewise DESTINATION bin RENAME lanewise-nvcc)
 
 # Both are links into a Python environment, which is left behind.
 set(fetched ${PROJECT_SOURCE_DIR}/build)

@@ -73,16 +73,11 @@ ptx::Extent parse_block(std::string text) {
   return block;
 }
 
-bool is_standard_output(const fs::path& path) { return path == "-" || path == "/dev/stdout"; }
-
 void check_outputs(const Options& options) {
   std::vector<fs::path> taken{options.file, options.profile};
   for (const fs::path& output : options.outputs()) {
     check_output_path(output, taken);
     taken.push_back(output);
-  }
-  if (std::ranges::count_if(options.outputs(), is_standard_output) > 1) {
-    throw InputError({}, "two outputs would go to standard output", "give one of them a file");
   }
 }
 

@@ -55,6 +55,12 @@ void check_complete(const profile::Profile& profile, const std::filesystem::path
 
 }  // namespace
 
+bool leaves_out_launches(const profile::Profile& profile) {
+  std::uint64_t counted = 0;
+  for (const profile::KernelProfile& kernel : profile.kernels) counted += kernel.totals.launches;
+  return profile.run.exit_status() == 0 && (profile.run.killed || counted < profile.run.launches);
+}
+
 void add_baseline_options(Subcommand& command, BaselineOptions& options) {
   command.option("--baseline", "OLD.lw", options.file, "Show what changed since this profile");
   command.option("--fail-above", "PERCENT", options.limit,
@@ -70,6 +76,7 @@ void add_baseline_options(Subcommand& command, BaselineOptions& options) {
 std::optional<findings::Changes> compare_with_baseline(const BaselineOptions& options,
                                                        const profile::Profile& current,
                                                        const std::filesystem::path& current_file,
+                                                       bool is_partial,
                                                        const KernelFilter& filter) {
   if (options.file.empty()) {
     if (options.limit.empty() && options.metrics.empty() && options.markdown.empty())
@@ -79,6 +86,11 @@ std::optional<findings::Changes> compare_with_baseline(const BaselineOptions& op
   }
   const findings::Gate gate = gate_of(options);
   profile::Profile baseline = profile::read_profile(options.file);
+  if (gate.limit && leaves_out_launches(baseline) != is_partial) {
+    throw InputError({(is_partial ? current_file : options.file).string()},
+                     "this profile counts only some launches, and the other counts all",
+                     "make both with the same --kernel, --launch-count and --kill");
+  }
   std::erase_if(baseline.kernels, [&](const auto& kernel) { return !filter.matches(kernel.name); });
   check_complete(baseline, options.file, gate.limit.has_value());
   check_complete(current, current_file, gate.limit.has_value());

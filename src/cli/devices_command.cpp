@@ -19,7 +19,7 @@ int list_devices(const Options& options) {
   std::vector<model::Device> devices;
   if (options.gpus.empty()) devices = model::known_devices();
   for (const std::string& gpu : options.gpus) devices.push_back(model::find_device(gpu));
-  if (options.json != "-") {
+  if (!is_standard_output(options.json)) {
     fmt::print("{}", report::devices_text(devices, report::Terminal::of(stdout)));
   }
   if (!options.json.empty())

@@ -85,6 +85,10 @@ std::vector<Check> run_checks() {
       {"cpu", true,
        fmt::format("{}, {}", counted(std::thread::hardware_concurrency(), "thread"),
                    engine::name_of(engine::simd_targets().front()))},
+      {"graphviz", true,
+       find_program("dot")
+           ? "found"
+           : "not found; only drawn control-flow graphs need it (apt install graphviz)"},
       check_tool(Tool::ptxas),
       check_tool(Tool::nvdisasm),
       check_tool(Tool::nvcc)};
@@ -100,7 +104,8 @@ std::vector<Check> run_checks() {
 int doctor(const std::filesystem::path& json) {
   check_output_path(json);
   const std::vector<Check> checks = run_checks();
-  if (json != "-") fmt::print("{}", report::checks_text(checks, report::Terminal::of(stdout)));
+  if (!is_standard_output(json))
+    fmt::print("{}", report::checks_text(checks, report::Terminal::of(stdout)));
   if (!json.empty()) report::write_document(json, report::checks_document(checks));
   return std::ranges::all_of(checks, &Check::passed) ? kSuccess : kFailure;
 }

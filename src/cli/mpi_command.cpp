@@ -101,8 +101,7 @@ int predict(const PredictOptions& options) {
   }
   const mpi::Prediction prediction = mpi::predict(request);
 
-  std::FILE* stream =
-      options.json == "-" || options.html == "-" || options.svg == "-" ? stderr : stdout;
+  std::FILE* stream = std::ranges::any_of(taken, is_standard_output) ? stderr : stdout;
   for (const mpi::Run& run : prediction.runs) {
     if (options.show_output) fmt::print(stream, "{}", run.output);
   }

@@ -137,8 +137,10 @@ int finish(const Options& options, const model::Device& device,
   const Json document = report::optimization_document(result.kernels, device);
   if (!options.json.empty()) report::write_document(options.json, document);
   if (!options.html.empty()) report::write_page(options.html, "optimize", document);
-  std::FILE* stream =
-      options.json == "-" || options.html == "-" || options.output == "-" ? stderr : stdout;
+  std::FILE* stream = std::ranges::any_of(std::array{options.json, options.html, options.output},
+                                          is_standard_output)
+                          ? stderr
+                          : stdout;
   fmt::print(
       stream, "{}",
       optimization_report(result.kernels, device, report::Terminal::of(stream), options.all));

@@ -105,7 +105,7 @@ int run(const Options& options) {
   Json document = report::prediction_document(profile, priced);
   document["errors"] = refusals;
   if (!options.json.empty()) report::write_document(options.json, document);
-  if (!priced.empty() && options.json != "-" && options.json != "/dev/stdout") {
+  if (!priced.empty() && !is_standard_output(options.json)) {
     fmt::print("{}{}", is_saved ? "" : "\n",
                prediction_report(profile, priced, report::Terminal::of(stdout), options.top));
     std::fflush(stdout);

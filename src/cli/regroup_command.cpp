@@ -94,8 +94,8 @@ int run(const Options& options) {
       regroup::study_launch(profile.module_of(kernel), std::move(launches[0]), wishes);
 
   const std::vector<std::string> files = write_output(options.folder, study, others);
-  const auto is_piped = [](const fs::path& path) { return path == "-" || path == "/dev/stdout"; };
-  std::FILE* const stream = is_piped(options.json) || is_piped(options.html) ? stderr : stdout;
+  std::FILE* const stream =
+      is_standard_output(options.json) || is_standard_output(options.html) ? stderr : stdout;
   fmt::print(stream, "{}",
              regroup_report(study, options.folder, files, report::Terminal::of(stream)));
   const Json document = report::regroup_document(study, files);

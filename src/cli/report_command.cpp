@@ -25,10 +25,6 @@ struct Options {
 
 constexpr std::size_t kChangedLines = 5;
 
-bool is_standard_output(const std::filesystem::path& path) {
-  return path == "-" || path == "/dev/stdout";
-}
-
 int run(const Options& options) {
   const std::filesystem::path& json = options.shown.json;
   const KernelFilter filter(options.kernel_pattern);
@@ -37,20 +33,22 @@ int run(const Options& options) {
   check_output_path(markdown, {options.file, options.baseline.file, json});
   const std::filesystem::path& html = options.shown.html;
   check_output_path(html, {options.file, options.baseline.file, json, markdown});
-  if (html.empty() && options.baseline.file.empty() && !options.gpus.empty()) {
-    throw InputError({}, "--gpu chooses the GPUs of --html and --baseline",
+  if (html.empty() && !options.gpus.empty() &&
+      std::ranges::count(options.baseline.metrics, findings::kTime) == 0) {
+    throw InputError({}, "--gpu chooses the GPUs of --html, and of --baseline with --metric time",
                      "for a prediction as text, use `lanewise predict`");
   }
   BaselineOptions baseline = options.baseline;
   baseline.gpu = options.gpus.substr(0, options.gpus.find(','));
   profile::Profile profile = profile::read_profile(options.file);
+  const bool is_partial = leaves_out_launches(profile);
   std::erase_if(profile.kernels, [&](const auto& kernel) { return !filter.matches(kernel.name); });
   if (profile.kernels.empty() && !options.kernel_pattern.empty()) {
     throw InputError({options.file.string()},
                      fmt::format("no kernel matches '{}'", options.kernel_pattern),
                      "leave --kernel out to see their names");
   }
-  const auto changes = compare_with_baseline(baseline, profile, options.file, filter);
+  const auto changes = compare_with_baseline(baseline, profile, options.file, is_partial, filter);
   const findings::Assessment assessment = findings::assess(profile);
   const report::ProfileView& view = options.shown.view;
   const std::size_t lines = view.all_lines ? SIZE_MAX : view.top.value_or(kChangedLines);
@@ -60,6 +58,8 @@ int run(const Options& options) {
     report::write_document(json, document);
   }
   if (!html.empty()) write_profile_page(html, profile, assessment, options.gpus);
+  if (!html.empty() && changes)
+    fmt::print(stderr, "note: the page shows this profile alone; --markdown writes the changes\n");
   if (is_standard_output(markdown)) {
     fmt::print("{}", report::changes_markdown(*changes, lines));
   } else if (!markdown.empty()) {

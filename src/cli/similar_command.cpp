@@ -46,10 +46,7 @@ struct Options {
     return {json, html, csv, dendrogram, heat_map, save_index};
   }
   bool needs_document() const { return !json.empty() || !html.empty(); }
-  auto piped_outputs() const {
-    return std::ranges::count(outputs(), "-") + std::ranges::count(outputs(), "/dev/stdout");
-  }
-  bool prints_text() const { return piped_outputs() == 0; }
+  bool prints_text() const { return std::ranges::none_of(outputs(), is_standard_output); }
   bool needs_all_pairs() const {
     return !csv.empty() || !dendrogram.empty() || !heat_map.empty() || comparison.match ||
            comparison.clusters || comparison.threshold;
@@ -72,8 +69,6 @@ void check_usage(const Options& options) {
   refuse(!options.index.empty() && options.needs_all_pairs(),
          "--index lists the nearest kernels; it does not cluster, match or draw",
          "give the files of the kernels that it finds to a second `lanewise similar`");
-  refuse(options.piped_outputs() > 1, "only one output can go to standard output",
-         "give the others file names");
 
   std::vector<fs::path> taken = options.files;
   taken.push_back(options.index);

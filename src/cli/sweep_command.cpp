@@ -178,8 +178,8 @@ int run(const Options& options, jobs::Ranks& ranks) {
       sweep::run(spec, chosen, result, ranks, [&](const auto& progress) { line.show(progress); });
   if (!ranks.is_leader()) return kSuccess;
 
-  const auto is_output = [](const fs::path& path) { return path == "-" || path == "/dev/stdout"; };
-  if (!is_output(options.json) && !is_output(options.html) && !is_output(options.csv)) {
+  if (std::ranges::none_of(std::array{options.json, options.html, options.csv},
+                           is_standard_output)) {
     // mpirun gives a rank a terminal, even where its own output goes to a file.
     const report::Terminal terminal =
         ranks.size() > 1 ? report::Terminal() : report::Terminal::of(stdout);
@@ -187,7 +187,7 @@ int run(const Options& options, jobs::Ranks& ranks) {
   }
   if (!options.json.empty()) report::write_document(options.json, sweep_document(view));
   if (!options.html.empty()) report::write_page(options.html, "sweep", sweep_document(view));
-  if (is_output(options.csv)) {
+  if (is_standard_output(options.csv)) {
     fmt::print("{}", sweep_csv(view));
   } else if (!options.csv.empty()) {
     write_file_atomically(options.csv, sweep_csv(view));

@@ -1,4 +1,5 @@
 #include "model/device_file.hpp"
+#include "support/toml_text.hpp"
 
 #include <fmt/core.h>
 #include <toml++/toml.h>
@@ -216,7 +217,7 @@ class DeviceReader {
 
 Device parse_device_file(std::string_view text, const std::string& file, const BaseLookup& base) {
   try {
-    return DeviceReader(file).read(toml::parse(text, file), base);
+    return DeviceReader(file).read(toml::parse(prepared_toml(text, file), file), base);
   } catch (const toml::parse_error& error) {
     throw InputError({file, error.source().begin.line}, std::string(error.description()),
                      "a device file is TOML; see docs/devices.md");

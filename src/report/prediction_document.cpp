@@ -1,6 +1,9 @@
 #include "report/prediction_document.hpp"
 
+#include <fmt/core.h>
+
 #include <cmath>
+#include <filesystem>
 
 #include "profile/profile_json.hpp"
 #include "report/document.hpp"
@@ -51,6 +54,15 @@ Json to_json(const model::Prediction& prediction) {
   return json;
 }
 
+std::string other_gpu_note(const profile::Profile& profile, const std::string& gpu) {
+  const std::string seen = std::filesystem::path(profile.run.gpu).stem();
+  if (seen == gpu) return {};
+  return fmt::format(
+      "The target ran as {}. If it sizes its launches by the GPU's properties, predict it with "
+      "--gpu {} alone.",
+      seen, gpu);
+}
+
 Json prediction_document(const profile::Profile& profile,
                          std::span<const findings::PricedKernel> kernels) {
   Json document = new_document();
@@ -58,6 +70,8 @@ Json prediction_document(const profile::Profile& profile,
   document["predictions"] = Json::array();
   for (const findings::PricedKernel& kernel : kernels) {
     Json entry = to_json(kernel.prediction);
+    if (const std::string note = other_gpu_note(profile, kernel.prediction.gpu); !note.empty())
+      entry["notes"].push_back(note);
     entry["lines"] = Json::array();
     for (const findings::CostlyLine& line : kernel.lines) {
       entry["lines"].push_back(

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <numeric>
 
 #include "profile/sources.hpp"
+#include "report/prediction_document.hpp"
 #include "report/profile_report.hpp"
 #include "support/text.hpp"
 
@@ -100,13 +100,8 @@ class Writer {
         "  ", first.validation.empty()
                   ? "This model is not validated on this GPU."
                   : "Measured error on this GPU: " + printable(first.validation) + ".");
-    if (const std::string seen = std::filesystem::path(profile_.run.gpu).stem();
-        seen != first.gpu) {
-      text_ +=
-          terminal_.wrap("  ", fmt::format("The target ran as {}. If it sizes its launches by the "
-                                           "GPU's properties, predict it with --gpu {} alone.",
-                                           printable(seen), printable(first.gpu)));
-    }
+    if (const std::string note = other_gpu_note(profile_, first.gpu); !note.empty())
+      text_ += terminal_.wrap("  ", printable(note));
     table(kernels, std::max(explained, kListedKernels));
     for (std::size_t i = 0; i < std::min(explained, kernels.size()); ++i) details(*kernels[i]);
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
@@ -13,7 +14,11 @@ namespace lanewise {
 
 namespace fs = std::filesystem;
 
+bool is_standard_output(const fs::path& path) { return path == "-" || path == "/dev/stdout"; }
+
 void check_output_path(const fs::path& path, const std::vector<fs::path>& others) {
+  if (is_standard_output(path) && std::ranges::any_of(others, is_standard_output))
+    throw InputError({}, "two outputs would go to standard output", "give one of them a file");
   if (path.empty() || path == "-") return;
   const Location where{path.string()};
   std::error_code ignored;

@@ -8,6 +8,7 @@
 
 #include "support/file.hpp"
 #include "support/text.hpp"
+#include "support/toml_text.hpp"
 
 namespace lanewise::target {
 namespace {
@@ -15,7 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kMaxLaunchFileBytes = std::size_t{16} << 20;
-constexpr std::size_t kMaxKeyParts = 256;
 constexpr std::string_view kTopKeys =
     "schema, source, kernel, grid, block, shared_bytes, cooperative, seed, nvcc_flags, "
     "restrictions, macros, values, parameters, arguments, symbols";
@@ -237,35 +237,8 @@ void read_names(const Entry& root, std::string_view table, const LaunchFile& fil
   }
 }
 
-// The TOML library recurses once for each part of a dotted key, without a limit.
-void refuse_deep_keys(std::string_view text, const fs::path& path) {
-  std::uint32_t number = 0;
-  for (const std::string_view line : split(text, '\n')) {
-    ++number;
-    std::size_t dots = 0;
-    for (const char letter : line) {
-      dots = letter == ',' || letter == '=' ? 0 : dots + (letter == '.' ? 1 : 0);
-      if (dots <= kMaxKeyParts) continue;
-      throw InputError({path.string(), number},
-                       fmt::format("a key has over {} parts", kMaxKeyParts));
-    }
-  }
-}
-
-// Text pasted from a web page has no-break spaces.
-std::string with_plain_spaces(std::string_view text) {
-  std::string plain;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const bool no_break = text.substr(at, 2) == "\xC2\xA0";
-    plain += no_break ? ' ' : text[at];
-    at += no_break ? 1 : 0;
-  }
-  return plain;
-}
-
 toml::table parse_toml(const fs::path& path) {
-  const std::string text = with_plain_spaces(read_text_file(path, kMaxLaunchFileBytes));
-  refuse_deep_keys(text, path);
+  const std::string text = prepared_toml(read_text_file(path, kMaxLaunchFileBytes), path.string());
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

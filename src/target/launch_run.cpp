@@ -137,7 +137,7 @@ engine::Launch shape_launch(const LaunchFile& file, const Names& names,
     throw file.shared_bytes.value_or(file.kernel)
         .error(fmt::format("a block needs {} bytes of shared memory, and this GPU gives one {}",
                            shared, gpu.shared_bytes_per_block),
-               "use less, or choose another --gpu");
+               "use less, or choose another --gpu; of several, the oldest runs the launch");
   }
   launch.grid = extent_of(file.grid, names);
   launch.limits.multiprocessors = gpu.multiprocessors;

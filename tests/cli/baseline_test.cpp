@@ -94,6 +94,18 @@ TEST_F(Baseline, BlocksThatWaitForEachOtherCountTheSameEachTime) {
             R"({"before":2000,"after":2000})");
 }
 
+TEST_F(Baseline, AProfileOfSomeLaunchesIsNotGatedAgainstOneOfAll) {
+  write("two.cu",
+        "__global__ void a() {}\n__global__ void b() {}\n"
+        "int main() { a<<<1, 1>>>(); b<<<1, 1>>>(); }\n");
+  ASSERT_EQ(lanewise({"profile", "two.cu", "-o", "old.lw"}).status, 0);
+  ASSERT_EQ(lanewise({"profile", "two.cu", "-o", "new.lw", "--launch-count", "1"}).status, 0);
+  const ProcessResult result = gate("5%");
+  EXPECT_EQ(result.status, 2);
+  EXPECT_THAT(result.errors, HasSubstr("new.lw: error: this profile counts only some launches"));
+  EXPECT_EQ(lanewise({"report", "new.lw", "--baseline", "new.lw", "--fail-above", "5%"}).status, 0);
+}
+
 TEST_F(Baseline, NothingPassesByBeingIncomplete) {
   profile("old", dense);
   profile("new", "mad.wide.u32 %rd1, %r0, 4000, %rd0;", "20", "k", 1);
@@ -102,6 +114,8 @@ TEST_F(Baseline, NothingPassesByBeingIncomplete) {
            {gate("0.05"), "not a percentage"},
            {gate("five"), "not a percentage"},
            {gate("5%", {"--metric", "speed"}), "no metric 'speed'"},
+           {gate("5%", {"--gpu", "h100"}), "--metric time"},
+           {gate("5%", {"--markdown", "-", "--json", "/dev/stdout"}), "two outputs"},
            {gate("5%", {"--markdown", "old.lw"}), "old.lw: error"},
            {lanewise({"report", "old.lw", "--fail-above", "5%"}), "add --baseline"}}) {
     EXPECT_EQ(result.status, 2) << message;

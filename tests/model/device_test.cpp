@@ -65,6 +65,7 @@ TEST_F(DeviceFile, IsRefusedWithThePlaceAndTheCause) {
       {"schema = 1\nbase = 80", ":2: error: 'base' must be a string"},
       {"schema = 1\nbase = \"sm_80\"", "'sm_count' is missing from [chip]"},
       {start + "[chip", ":3: error:"},
+      {start + std::string(100000, '.'), ":3: error: a key has over"},
       {start + "sm_count = 4", ":3: error: unknown key 'sm_count'"},
       {start + "[chip]\nsm_cuont = 4", ":4: error: unknown key 'sm_cuont'"},
       {start + "[chips]\nsm_count = 4", "move it to [chip]"},

@@ -12,6 +12,7 @@
 #include "support/file.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
+#include "support/toml_text.hpp"
 
 namespace lanewise::mpi {
 namespace {
@@ -209,7 +210,7 @@ CollectiveTable read_collective(Section section) {
 
 toml::table parse_toml(const std::string& text, const std::string& file) {
   try {
-    return toml::parse(text);
+    return toml::parse(prepared_toml(text, file));
   } catch (const toml::parse_error& error) {
     const std::uint32_t line = error.source().begin.line;
     const std::vector<std::string_view> lines = split(text, '\n');
