@@ -164,6 +164,7 @@ std::optional<double> CsvNumbers::read(const CsvRow& row, std::size_t column) co
   const char mark = mark_ != 0 ? mark_ : cell.find(usual) != std::string::npos ? usual : '\0';
   if (mark != 0 && (mark == '.' ? with_point : with_comma))
     return mark == '.' ? with_point : with_comma;
+  if (mark == 0 && !(with_point && with_comma)) return with_point ? with_point : with_comma;
   const Location where{table_.file, row.line};
   const std::string& heading = table_.header.cells[column];
   if (mark != 0) {

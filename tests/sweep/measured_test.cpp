@@ -72,6 +72,8 @@ TEST_F(MeasuredTest, NothingAmbiguousIsGuessed) {
   EXPECT_THAT(times(thousands), ElementsAre(1234));
   file = {"m.csv", {"kind=new"}};
   EXPECT_THAT(times(variants), ElementsAre(2));
+  file = {"m.csv", {"kind=2.5"}};
+  EXPECT_THAT(times("BLOCK;kind;time_us\n64;1.5;1\n64;2.5;2\n"), ElementsAre(2));
   file = {"m.csv", {}, "time:ms"};
   EXPECT_THAT(times(unitless), ElementsAre(1000));
 }
