@@ -1,5 +1,6 @@
 // The last error, and the names and descriptions of error codes.
 #include <cctype>
+#include <cstring>
 #include <map>
 #include <string>
 #include <string_view>
@@ -76,24 +77,32 @@ cudaError_t current_error() {
   return VirtualDevice::sticky_error();
 }
 
+// Callers pass any int, and reading one beyond the enumeration's range as that type is undefined.
+const char* find_name(const cudaError_t& error) {
+  int number = 0;
+  std::memcpy(&number, &error, sizeof number);
+  for (const auto& [code, name] : kNames) {
+    if (code == number) return name;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 const char* cudaGetErrorName(cudaError_t error) {
-  for (const auto& [code, name] : kNames) {
-    if (code == error) return name;
-  }
-  return kUnknownCode;
+  const char* name = find_name(error);
+  return name != nullptr ? name : kUnknownCode;
 }
 
 const char* cudaGetErrorString(cudaError_t error) {
+  if (find_name(error) == nullptr) return kUnknownCode;
   if (const char* description = established_description(error)) return description;
   static const auto* const derived = [] {
     auto* descriptions = new std::map<cudaError_t, std::string>;
     for (const auto& [code, name] : kNames) descriptions->emplace(code, words_of(name));
     return descriptions;
   }();
-  const auto found = derived->find(error);
-  return found == derived->end() ? kUnknownCode : found->second.c_str();
+  return derived->at(error).c_str();
 }
 
 cudaError_t cudaPeekAtLastError() { return current_error(); }
