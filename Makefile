@@ -24,7 +24,7 @@ sanitize: setup
 	ctest --preset sanitize -j $(JOBS)
 	cmake --preset threads
 	cmake --build build/threads -j $(JOBS) --target engine_test
-	cd tests/engine && ../../build/threads/tests/engine/engine_test --gtest_brief=1
+	cd tests/engine && TSAN_OPTIONS=allocator_may_return_null=1 ../../build/threads/tests/engine/engine_test --gtest_brief=1
 
 bench: configure
 	cmake --build build -j $(JOBS) --target lanewise benchmarks

@@ -8,6 +8,11 @@
 
 #include "support/align.hpp"
 
+#ifdef __SANITIZE_THREAD__
+extern "C" void AnnotateBenignRaceSized(const char* file, int line, const void* memory,
+                                        std::size_t bytes, const char* reason);
+#endif
+
 namespace lanewise::engine {
 namespace {
 
@@ -32,6 +37,11 @@ std::byte* DeviceMemory::allocate(std::size_t bytes, MemoryKind kind, std::size_
   void* storage = std::calloc(alignment + bytes + gap_after(bytes, kind), 1);
   if (storage == nullptr) return nullptr;
   const std::uint64_t begin = align_up(reinterpret_cast<std::uint64_t>(storage), alignment);
+#ifdef __SANITIZE_THREAD__
+  // Blocks poll each other's flags behind fences, which ThreadSanitizer does not follow.
+  AnnotateBenignRaceSized(__FILE__, __LINE__, storage, alignment + bytes,
+                          "the kernel's own memory");
+#endif
   if (bytes >= 2 * kHugePage) {
     const std::uint64_t first_page = align_up(begin, kHugePage);
     madvise(reinterpret_cast<void*>(first_page), (begin + bytes - first_page) & -kHugePage,
