@@ -12,6 +12,8 @@
 
 namespace lanewise::fuzz {
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long snippets span lines
+
 inline constexpr std::string_view kLinear[] = {
     "mov.u32 $d, $s;",
     "mov.u32 $d, $i;",
@@ -164,5 +166,7 @@ inline constexpr std::string_view kActiveLanes[] = {
     "activemask.b32 %t; vote.sync.ballot.b32 $u, $q, %t;",
     "activemask.b32 %t; redux.sync.max.u32 $u, $r, %t;",
 };
+
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 }  // namespace lanewise::fuzz

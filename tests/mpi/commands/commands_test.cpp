@@ -92,8 +92,9 @@ class MpiCommands : public testing::Test {
                                 const std::string& driver, int ranks) const {
     build(language + " -O2 -c -o app.o", {file});
     build(language + " app.o -lm -o app", {});
-    Words link{LANEWISE_BUILD "/lib/lanewise/mpi/llvm/bin/" + driver,
-               "-L" LANEWISE_BUILD "/lib/lanewise/mpi/llvm/lib",
+    const std::string llvm = LANEWISE_BUILD "/lib/lanewise/mpi/llvm";
+    Words link{llvm + "/bin/" + driver,
+               "-L" + llvm + "/lib",
                "app.o",
                "-lmpi_mpifh",
                "-lmpi",
@@ -103,8 +104,8 @@ class MpiCommands : public testing::Test {
     Words launch = words_of(
         "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca "
         "mpi_yield_when_idle 1 --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo");
-    launch.insert(launch.end(),
-                  {"-np", std::to_string(ranks), "-x", "LD_PRELOAD=" LANEWISE_OBSERVER, "./real"});
+    launch.insert(launch.end(), {"-np", std::to_string(ranks), "-x",
+                                 std::string("LD_PRELOAD=") + LANEWISE_OBSERVER, "./real"});
     const ProcessResult real = run(launch);
     EXPECT_THAT(real.output, HasSubstr("digest")) << real.errors;
 

@@ -14,9 +14,10 @@ class NvccTest : public OptimizeTest {
 };
 
 TEST_F(NvccTest, BuildsACMakeProjectWithTwoFilesAndTwoArchitectures) {
-  const ProcessResult configured = run({LANEWISE_CMAKE, "-S", data("project"), "-B", "build", "-G",
-                                        "Ninja", "-DCMAKE_CUDA_COMPILER=" LANEWISE_NVCC,
-                                        "-DCMAKE_CUDA_COMPILER_LAUNCHER=" + program + ";nvcc"});
+  const ProcessResult configured =
+      run({LANEWISE_CMAKE, "-S", data("project"), "-B", "build", "-G", "Ninja",
+           std::string("-DCMAKE_CUDA_COMPILER=") + LANEWISE_NVCC,
+           "-DCMAKE_CUDA_COMPILER_LAUNCHER=" + program + ";nvcc"});
   ASSERT_EQ(configured.status, 0) << configured.errors;
   const ProcessResult built = run({LANEWISE_CMAKE, "--build", "build", "-j", "1"});
   ASSERT_EQ(built.status, 0) << built.output;
