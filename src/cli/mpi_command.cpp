@@ -111,8 +111,7 @@ int predict(const PredictOptions& options) {
   if (!options.json.empty()) report::write_document(options.json, document);
   if (!options.html.empty()) report::write_page(options.html, "mpi", document);
   if (!options.svg.empty() && !prediction.runs.empty()) {
-    write_file_atomically(options.svg == "-" ? "/dev/stdout" : options.svg,
-                          report::scaling_plot(request, prediction));
+    write_file_atomically(output_file(options.svg), report::scaling_plot(request, prediction));
   }
   const bool only_rejections = std::ranges::all_of(
       prediction.failures,
@@ -128,8 +127,7 @@ int calibrate(CalibrateOptions& options) {
     fmt::print(stderr, "measuring {}\n", step);
   };
   const mpi::Machine machine = mpi::calibrate(options.request);
-  write_file_atomically(options.output == "-" ? "/dev/stdout" : options.output,
-                        mpi::to_toml(machine));
+  write_file_atomically(output_file(options.output), mpi::to_toml(machine));
   fmt::print(stderr, "{}: {} at {:.2f} GHz; between nodes: {}\n", options.output.string(),
              machine.name, machine.core.clock_ghz, machine.between_nodes.description);
   return kSuccess;

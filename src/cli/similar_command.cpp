@@ -168,8 +168,7 @@ void run_similar(const Options& options) {
   if (!options.index.empty()) index.emplace(options.index);
   similarity::Corpus corpus = read_kernels(options);
   if (!options.save_index.empty()) {
-    similarity::write_index(options.save_index == "-" ? "/dev/stdout" : options.save_index,
-                            corpus.kernels);
+    similarity::write_index(output_file(options.save_index), corpus.kernels);
     if (options.prints_text()) {
       fmt::print("Saved {} in {}\n", counted(corpus.kernels.size(), "kernel"),
                  options.save_index.string());

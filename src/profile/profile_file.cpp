@@ -8,6 +8,7 @@
 
 #include "profile/profile_json.hpp"
 #include "support/file.hpp"
+#include "support/output_path.hpp"
 
 namespace lanewise::profile {
 namespace {
@@ -80,7 +81,7 @@ void write_profile(const std::filesystem::path& path, const Profile& profile) {
     throw InputError({path.string()}, "the profile is over the limit of 1 GiB before compression",
                      "choose fewer kernels with --kernel");
   }
-  write_file_atomically(path == "-" ? "/dev/stdout" : path, pack_profile(json));
+  write_file_atomically(output_file(path), pack_profile(json));
 }
 
 Profile read_profile(const std::filesystem::path& path) {

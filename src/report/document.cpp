@@ -4,6 +4,7 @@
 
 #include "support/demangle.hpp"
 #include "support/file.hpp"
+#include "support/output_path.hpp"
 
 namespace lanewise::report {
 
@@ -15,7 +16,7 @@ Json named_kernel(const std::string& symbol) {
 
 void write_document(const std::filesystem::path& path, const Json& document) {
   std::fflush(stdout);
-  write_file_atomically(path == "-" ? "/dev/stdout" : path, document.dump());
+  write_file_atomically(output_file(path), document.dump());
 }
 
 }  // namespace lanewise::report

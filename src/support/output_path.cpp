@@ -16,6 +16,8 @@ namespace fs = std::filesystem;
 
 bool is_standard_output(const fs::path& path) { return path == "-" || path == "/dev/stdout"; }
 
+fs::path output_file(const fs::path& path) { return path == "-" ? "/dev/stdout" : path; }
+
 void check_output_path(const fs::path& path, const std::vector<fs::path>& others) {
   if (is_standard_output(path) && std::ranges::any_of(others, is_standard_output))
     throw InputError({}, "two outputs would go to standard output", "give one of them a file");

@@ -8,6 +8,9 @@ namespace lanewise {
 
 bool is_standard_output(const std::filesystem::path& path);
 
+// The file to write for an output: "-" is /dev/stdout.
+std::filesystem::path output_file(const std::filesystem::path& path);
+
 // Throws InputError if write_file_atomically could not write `path`, or if it is one of `others`:
 // the command's inputs and its other outputs. An empty path passes, as does one standard output.
 void check_output_path(const std::filesystem::path& path,

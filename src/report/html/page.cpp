@@ -6,6 +6,7 @@
 
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "support/output_path.hpp"
 
 namespace lanewise::report {
 namespace {
@@ -70,7 +71,7 @@ std::string html_page(std::string_view kind, const Json& document, std::span<con
 void write_page(const std::filesystem::path& path, std::string_view kind, const Json& document,
                 std::span<const Json> parts) {
   std::fflush(stdout);
-  write_file_atomically(path == "-" ? "/dev/stdout" : path, html_page(kind, document, parts));
+  write_file_atomically(output_file(path), html_page(kind, document, parts));
 }
 
 }  // namespace lanewise::report
