@@ -1,5 +1,4 @@
 #include "model/device_file.hpp"
-#include "support/toml_text.hpp"
 
 #include <fmt/core.h>
 #include <toml++/toml.h>
@@ -7,6 +6,8 @@
 #include <algorithm>
 #include <limits>
 #include <variant>
+
+#include "support/toml_text.hpp"
 
 namespace lanewise::model {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "model/linear_program.hpp"
 #include "support/align.hpp"
@@ -76,7 +77,7 @@ using AllEvidence = std::map<std::pair<Copies, std::uint64_t>, Evidence>;  // by
 // The machine instructions of one opcode that come from one PTX instruction.
 struct Group {
   Copies copies;
-  Copies predicated;
+  std::set<std::uint32_t> predicated;  // the blocks in which a copy has a predicate
 
   // A branch that became predicates has its instructions issued for the other lanes too, so they
   // say nothing. But an unrolled loop still does, if only its last trips have predicates.
@@ -98,7 +99,7 @@ AllEvidence gather_evidence(const MachineKernel& kernel, const PtxCounts& counts
       if (!instruction.from || is_glue(instruction.sass)) continue;
       Group& group = groups[{instruction.from, instruction.sass.opcode}];
       ++group.copies[block];
-      if (instruction.sass.guard != toolchain::kNoSassRegister) ++group.predicated[block];
+      if (instruction.sass.guard != toolchain::kNoSassRegister) group.predicated.insert(block);
     }
   }
   AllEvidence evidence;

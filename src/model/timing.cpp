@@ -136,12 +136,13 @@ void add_heaviest(const Subject& subject, const std::vector<InstructionDemand>& 
   for (const MachineBlock& block : subject.machine.blocks) {
     double chain = 0;
     for (std::size_t i = block.first; i < block.end && demands[i].warps > 0; ++i) {
-      const double more = repeated[i] ? 1 : 0;
       const double latency = intervals[i] * demands[i].warps / cost.warps;
-      chain += latency * (slowest + more * more_in_warp);
-      phase->latency += latency * more * more_in_warp;
-      for (std::size_t k = 0; k < kResources; ++k)
-        phase->use[k] += demands[i].use[k] * more * more_in_block;
+      chain += latency * (repeated[i] ? slowest + more_in_warp : slowest);
+      if (repeated[i]) {
+        phase->latency += latency * more_in_warp;
+        for (std::size_t k = 0; k < kResources; ++k)
+          phase->use[k] += demands[i].use[k] * more_in_block;
+      }
       if (subject.machine.instructions[i].sass.opcode == "BAR") ++phase;
     }
     cost.chain_cycles = std::max(cost.chain_cycles, chain);

@@ -10,7 +10,7 @@ not.b32 %x, %x; {HASH * 40} bra END;
 ELSE: brev.b32 %x, %x; {HASH * 40}
 END:"""
 
-# Each thread goes round up to 511 times.
+# Each thread goes round up to 792 times.
 UNEVEN_LOOP = """mul.lo.u32 %r, %x, 8;
 AGAIN: mad.lo.u32 %x, %x, %x, 1; sub.s32 %r, %r, 1; setp.gt.s32 %p, %r, 0; @%p bra AGAIN;"""
 
