@@ -90,6 +90,6 @@ if(EXISTS ${llvm}/bin/flang-new)
       ${CMAKE_CURRENT_SOURCE_DIR}/runtime/mpi.f90
     COMMAND ${CMAKE_COMMAND} -E touch ${tools}/mpi.mod
     DEPENDS runtime/mpi.f90 VERBATIM)
-  add_custom_target(mpi_fortran_module DEPENDS ${tools}/mpi.mod)
+  add_custom_target(mpi_fortran_module ALL DEPENDS ${tools}/mpi.mod)
   add_dependencies(lanewise_mpi_tools mpi_fortran_module)
 endif()
