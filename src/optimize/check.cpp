@@ -92,8 +92,8 @@ bool prints_the_same(const Outcome& before, const Outcome& after, PrintOrder ord
   return lines(before) == lines(after);
 }
 
-// Two replays have their memory at different addresses, so pointers are equal if they point to the
-// same place in regions that correspond.
+// The two replays share no address, so pointers are equal if they point to the same place in
+// regions that correspond, and words with the same bits are data.
 class Comparison {
  public:
   Comparison(const profile::CapturedLaunch& launch, const Outcome& before, const Outcome& after)
@@ -174,9 +174,11 @@ class Comparison {
 Reference::Reference(const std::shared_ptr<const ptx::Module>& original,
                      profile::CapturedLaunch launch, PrintOrder print_order)
     : launch_(std::move(launch)),
-      outcome_(Replay(original, launch_).run()),
+      replay_(std::make_shared<Replay>(original, launch_)),
+      outcome_(replay_->run()),
       print_order_(print_order),
       open_result_(find_open_result(*original, outcome_)) {
+  replay_->discard_contents();
   if (open_result_.empty()) open_result_ = find_broken_promise(*original, outcome_);
 }
 

@@ -42,6 +42,9 @@ class Replay {
 
   Outcome run();
 
+  // Gives the buffers' pages back to the system. Their addresses stay taken.
+  void discard_contents();
+
  private:
   engine::Region place(const profile::CapturedRegion& region);
   void fill(const profile::CapturedLaunch& captured, std::size_t index);

@@ -50,6 +50,23 @@ TEST(Check, ComparesStoredPointersByWhatTheyPointTo) {
       compare(own + "st.global.u64 [%d1], %in;", own + "st.global.u64 [%d1], %out;").rejects());
 }
 
+TEST(Check, GivesARewriteOtherAddressesThanTheOriginal) {
+  for (const std::size_t bytes : {4096, 1 << 16, 1 << 22}) {
+    profile::CapturedLaunch captured{.kernel = "k", .block = {kThreads}};
+    captured.add_buffer_parameter(std::vector(bytes, std::byte{1}));
+    captured.add_buffer_parameter(std::vector(bytes, std::byte{2}));
+    const auto module = kernel("st.global.u32 [%out], %x;");
+    const Reference reference(module, captured);
+    Outcome outcome;
+    ASSERT_TRUE(reference.check(module, &outcome).verified());
+    ASSERT_EQ(outcome.regions.size(), 2U);
+    for (const auto& old : reference.outcome().regions) {
+      for (const auto& now : outcome.regions)
+        EXPECT_TRUE(old.place.end() <= now.place.begin || now.place.end() <= old.place.begin);
+    }
+  }
+}
+
 TEST(Check, DoesNotVouchForTheOrderOfAtomics) {
   const std::string sum = "ld.param.u64 %d1, [output]; atom.global.add.u32 %r1, [%d1+512], %x;";
   EXPECT_TRUE(compare(sum, sum).verified());
