@@ -1,6 +1,7 @@
 #include "engine/memory.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <iterator>
@@ -25,6 +26,13 @@ std::size_t gap_after(std::size_t bytes, MemoryKind kind) {
   return kind == MemoryKind::heap ? kSmallest : std::min(kLargest, 1024 + bytes);
 }
 
+// Gives the system advice on the pages that lie wholly inside a region.
+void advise(const Region& region, std::uint64_t page, int advice) {
+  const std::uint64_t first = align_up(region.begin, page);
+  const std::uint64_t last = region.end() / page * page;
+  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, advice);
+}
+
 }  // namespace
 
 DeviceMemory::~DeviceMemory() {
@@ -42,11 +50,7 @@ std::byte* DeviceMemory::allocate(std::size_t bytes, MemoryKind kind, std::size_
   AnnotateBenignRaceSized(__FILE__, __LINE__, storage, alignment + bytes,
                           "the kernel's own memory");
 #endif
-  if (bytes >= 2 * kHugePage) {
-    const std::uint64_t first_page = align_up(begin, kHugePage);
-    madvise(reinterpret_cast<void*>(first_page), (begin + bytes - first_page) & -kHugePage,
-            MADV_HUGEPAGE);
-  }
+  if (bytes >= 2 * kHugePage) advise({begin, bytes, kind}, kHugePage, MADV_HUGEPAGE);
   const std::unique_lock lock(mutex_);
   // What the program registered and then freed may be handed out again here.
   for (auto stale = first_overlap(begin, bytes); stale != regions_.end();
@@ -79,6 +83,14 @@ void DeviceMemory::release_all(MemoryKind kind) {
   const std::unique_lock lock(mutex_);
   for (auto entry = regions_.cbegin(); entry != regions_.cend();) {
     entry = entry->second.region.kind == kind ? erase(entry) : std::next(entry);
+  }
+}
+
+void DeviceMemory::discard_contents() {
+  const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  const std::unique_lock lock(mutex_);
+  for (const auto& [begin, entry] : regions_) {
+    if (entry.storage != nullptr) advise(entry.region, page, MADV_DONTNEED);
   }
 }
 

@@ -62,6 +62,9 @@ class DeviceMemory {
   // Releases every region of one kind.
   void release_all(MemoryKind kind);
 
+  // Gives the pages of the allocated regions back to the system. Their addresses stay taken.
+  void discard_contents();
+
  private:
   struct Entry {
     Region region;

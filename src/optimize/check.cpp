@@ -174,7 +174,7 @@ class Comparison {
 Reference::Reference(const std::shared_ptr<const ptx::Module>& original,
                      profile::CapturedLaunch launch, PrintOrder print_order)
     : launch_(std::move(launch)),
-      replay_(std::make_shared<Replay>(original, launch_)),
+      replay_(std::make_unique<Replay>(original, launch_)),
       outcome_(replay_->run()),
       print_order_(print_order),
       open_result_(find_open_result(*original, outcome_)) {

@@ -54,7 +54,7 @@ class Reference {
  private:
   profile::CapturedLaunch launch_;
   // Kept so that no rewrite gets its addresses, where a wrong pointer could have the right bits.
-  std::shared_ptr<Replay> replay_;
+  std::unique_ptr<Replay> replay_;
   Outcome outcome_;
   PrintOrder print_order_;
   std::string open_result_;  // why a GPU need not repeat the outcome, if it need not

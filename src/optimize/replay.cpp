@@ -1,14 +1,11 @@
 #include "optimize/replay.hpp"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <limits>
 
-#include "support/align.hpp"
 #include "support/kernel_filter.hpp"
 
 namespace lanewise::optimize {
@@ -122,16 +119,6 @@ Outcome Replay::run() {
   }
   outcome.regions = *std::move(snapshot).take(std::numeric_limits<std::uint64_t>::max());
   return outcome;
-}
-
-void Replay::discard_contents() {
-  const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
-  for (const engine::Region& region : places_) {
-    if (region.kind == engine::MemoryKind::heap) continue;  // the kernel may have freed it
-    const std::uint64_t first = align_up(region.begin, page);
-    const std::uint64_t last = region.end() / page * page;
-    if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
-  }
 }
 
 }  // namespace lanewise::optimize

@@ -42,8 +42,8 @@ class Replay {
 
   Outcome run();
 
-  // Gives the buffers' pages back to the system. Their addresses stay taken.
-  void discard_contents();
+  // For a replay that has run, and is kept only for its addresses.
+  void discard_contents() { memory_.discard_contents(); }
 
  private:
   engine::Region place(const profile::CapturedRegion& region);
