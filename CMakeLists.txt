@@ -7,8 +7,8 @@ include(cmake/Cuda.cmake)
 
 # A folder includes only folders that stand before it here; tests/layering.cmake checks that.
 set(LANEWISE_LAYERS
-  support jobs graph ptx toolchain analysis engine profile target model similarity findings sweep
-  optimize regroup mpi cuda report cli)
+  support jobs graph ptx toolchain sass analysis transform engine check profile target model
+  similarity findings sweep optimize regroup mpi cuda report cli)
 
 lanewise_add_folders(src ${LANEWISE_LAYERS})
 include(cmake/Install.cmake)

@@ -2,7 +2,7 @@ lanewise_library(sweep PUBLIC lanewise_jobs lanewise_model lanewise_target PRIVA
 target_compile_options(lanewise_sweep PRIVATE -O1) # a sweep's time goes to nvcc and the engine
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ../support/* ../jobs/* ../graph/* ../ptx/*
-  ../toolchain/* ../analysis/* ../engine/* ../profile/* ../target/* evaluate.* launch_key.*)
+  ../toolchain/* ../analysis/* ../engine/* ../check/* ../profile/* ../target/* evaluate.* launch_key.*)
 add_custom_command(OUTPUT engine_digest.cpp
   COMMAND ${CMAKE_COMMAND} "-DFILES=${engine_sources}" -P ${CMAKE_CURRENT_SOURCE_DIR}/engine_digest.cmake
   DEPENDS ${engine_sources} engine_digest.cmake VERBATIM)
