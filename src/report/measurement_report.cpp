@@ -31,6 +31,13 @@ std::string measurement_report(const Measured& measured, const Terminal& termina
                                     "{}. Predicted for the {}.",
                                     printable(card.name()), duration_text(reading.fastest_us),
                                     duration_text(reading.slowest_us), device.product));
+  const optimize::CardOutput& output = reading.output;
+  text += terminal.wrap(
+      "", output.differing_words == 0
+              ? fmt::format("All {} words of the card's output equal the engine's.", output.words)
+              : fmt::format("{} of the {} words of the card's output differ from the engine's. "
+                            "Approximate instructions, the order of atomics or a race can do that.",
+                            output.differing_words, output.words));
   if (!reading.energy_uj) text += terminal.wrap("No energy was measured: ", card.why_no_energy());
   if (card.architecture() != device.architecture) {
     text +=
@@ -49,7 +56,10 @@ Json measurement_document(const Measured& measured) {
                                        {"time_us", reading.time_us},
                                        {"fastest_us", reading.fastest_us},
                                        {"slowest_us", reading.slowest_us},
-                                       {"energy_uj", reading.energy_uj}});
+                                       {"energy_uj", reading.energy_uj},
+                                       {"output_words", reading.output.words},
+                                       {"differing_words", reading.output.differing_words},
+                                       {"output_digest", reading.output.digest}});
   document["predicted"] = to_json(measured.prediction);
   return document;
 }

@@ -4,10 +4,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "optimize/gpu/energy_meter.hpp"
 #include "ptx/printer.hpp"
 #include "support/align.hpp"
+#include "toolchain/digest.hpp"
 
 // cuda.h renames many functions by macro, so the name is expanded before it is quoted.
 #define LANEWISE_QUOTE(name) #name
@@ -119,6 +121,27 @@ class LoadedLaunch {
     start(LANEWISE_DRIVER(driver_, cuLaunchKernel), nullptr);
   }
 
+  CardOutput output(const Outcome& expected) const {
+    constexpr std::size_t kWord = sizeof(std::uint32_t);
+    CardOutput result;
+    for (const auto& [index, backup] : backups_) {
+      const std::vector<std::byte>& engines = *expected.regions[index].bytes;
+      std::string bytes(engines.size(), 0);
+      LANEWISE_DRIVER(driver_, cuMemcpyDtoH)(bytes.data(), places_[index], bytes.size());
+      std::string wanted(reinterpret_cast<const char*>(engines.data()), engines.size());
+      for (const profile::CapturedPointer& pointer : expected.regions[index].pointers) {
+        std::memset(&bytes[pointer.offset], 0, sizeof(CUdeviceptr));
+        std::memset(&wanted[pointer.offset], 0, sizeof(CUdeviceptr));
+      }
+      for (std::size_t at = 0; at < bytes.size(); at += kWord) {
+        ++result.words;
+        result.differing_words += bytes.compare(at, kWord, wanted, at, kWord) != 0 ? 1 : 0;
+      }
+      result.digest = toolchain::digest(result.digest + bytes);
+    }
+    return result;
+  }
+
   CUevent new_event() {
     CUevent event = nullptr;
     LANEWISE_DRIVER(driver_, cuEventCreate)(&event, CU_EVENT_DEFAULT);
@@ -195,6 +218,8 @@ struct Card::State {
   std::uint32_t architecture = 0;
   std::optional<EnergyMeter> meter;
   std::string why_no_energy;
+  CUdeviceptr filler = 0;  // twice the size of L2
+  std::size_t filler_bytes = 0;
   Releases releases;
 
   std::vector<double> times_of(LoadedLaunch& loaded) const {
@@ -203,6 +228,8 @@ struct Card::State {
     std::vector<double> times;
     for (unsigned run = 0; run < options.warm_ups + options.repeats; ++run) {
       loaded.restore();
+      // The card is still filling when the launch is queued, so the host's latency is not timed.
+      LANEWISE_DRIVER(driver, cuMemsetD8Async)(filler, 0, filler_bytes, nullptr);
       LANEWISE_DRIVER(driver, cuEventRecord)(start, nullptr);
       loaded.launch();
       LANEWISE_DRIVER(driver, cuEventRecord)(end, nullptr);
@@ -248,12 +275,18 @@ Card::Card(const CardOptions& options) : state_(std::make_unique<State>()) {
   std::array<char, 256> text{};
   LANEWISE_DRIVER(driver, cuDeviceGetName)(text.data(), text.size(), device);
   state_->name = text.data();
-  for (const CUdevice_attribute digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                                         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
+  const auto attribute = [&](CUdevice_attribute which) {
     int value = 0;
-    LANEWISE_DRIVER(driver, cuDeviceGetAttribute)(&value, digit, device);
-    state_->architecture = 10 * state_->architecture + value;
-  }
+    LANEWISE_DRIVER(driver, cuDeviceGetAttribute)(&value, which, device);
+    return static_cast<std::uint32_t>(value);
+  };
+  state_->architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  state_->filler_bytes = std::size_t{2} * attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+  LANEWISE_DRIVER(driver, cuCtxSetCurrent)(state_->context);
+  LANEWISE_DRIVER(driver, cuMemAlloc)(&state_->filler, state_->filler_bytes);
+  state_->releases.emplace_back(
+      [&driver, filler = state_->filler] { LANEWISE_DRIVER(driver, cuMemFree)(filler); });
   LANEWISE_DRIVER(driver, cuDeviceGetPCIBusId)(text.data(), text.size(), device);
   state_->why_no_energy = state_->meter.emplace(text.data()).failure();
 }
@@ -269,6 +302,7 @@ Reading Card::measure(const ptx::Module& module, const Reference& reference) {
   LoadedLaunch loaded(state_->driver, module, reference);
   const std::vector<double> times = state_->times_of(loaded);
   Reading reading{times[times.size() / 2], times.front(), times.back()};
+  reading.output = loaded.output(reference.outcome());
   if (!state_->why_no_energy.empty()) return reading;
   reading.energy_uj = state_->energy_of(loaded, reading.time_us);
   if (!reading.energy_uj) state_->why_no_energy = "the GPU's energy counter stands still";

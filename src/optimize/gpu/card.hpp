@@ -17,11 +17,20 @@ struct CardOptions {
   double energy_seconds = 0.5;
 };
 
+// What one launch left in the buffers and variables that it changes on the engine. Pointers are
+// left out, since the card has addresses of its own.
+struct CardOutput {
+  std::uint64_t words = 0;            // of 32 bits
+  std::uint64_t differing_words = 0;  // from the engine's
+  std::string digest;
+};
+
 struct Reading {
   double time_us = 0;  // the median, by events
   double fastest_us = 0;
   double slowest_us = 0;
   std::optional<double> energy_uj;  // of the whole card
+  CardOutput output;
 };
 
 // For one thread at a time. Everything throws InputError.
@@ -39,7 +48,7 @@ class Card {
   // Why readings have no energy; empty if they have.
   const std::string& why_no_energy() const;
 
-  // What the kernel wrote in the reference is put back before each launch, outside the time.
+  // Before each timed launch, what the kernel wrote in the reference is put back and L2 is flushed.
   Reading measure(const ptx::Module& module, const Reference& reference);
 
  private:

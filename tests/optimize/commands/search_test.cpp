@@ -144,6 +144,8 @@ TEST_F(SearchTest, MeasuresALaunchThroughTheDriver) {
   EXPECT_GT(measured.at("fastest_us").number(), 0);
   EXPECT_LE(measured.at("fastest_us").number(), measured.at("time_us").number());
   EXPECT_FALSE(measured.at("energy_uj").is_null());
+  EXPECT_GT(measured.at("output_words").count(), 0);
+  EXPECT_EQ(measured.at("differing_words").count(), 0);
   EXPECT_GT(document.at("predicted").at("time_us").number(), 0);
 
   environment["FAKE_NVML_UNSUPPORTED"] = "1";
