@@ -6,6 +6,7 @@
 
 #include "analysis/wavefronts.hpp"
 #include "ptx/matrix_shape.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::analysis {
 namespace {
@@ -20,16 +21,6 @@ constexpr unsigned kMatrixRowBytes = 16;
 constexpr unsigned kLongRow = 8;
 // Stands in for a stride that is only known at run time, and is taken to be large.
 constexpr std::array<std::int64_t, 3> kFarStrides{1LL << 20, 1LL << 32, 1LL << 44};
-
-Space space_of(const Access& access, const Value& address) {
-  if (access.space != Space::generic) return access.space;
-  const unsigned definite = address.provenance & ~(kFromParameter | kFromMemory);
-  if (definite == kFromShared) return Space::shared;
-  if (definite == kFromLocal) return Space::local;
-  if (definite == kFromConstant) return Space::constant;
-  const bool global = definite == kFromGlobal || address.provenance == kFromParameter;
-  return global ? Space::global : Space::generic;
-}
 
 // Each lane's address, counted from the lowest.
 std::vector<std::uint64_t> offsets_of(Value address, std::span<const ThreadId> lanes) {
@@ -123,7 +114,7 @@ void classify_rows(const Access& access, const Value& row_stride, AccessShape& s
 
 std::vector<Access> accesses_of(const ptx::Instruction& instruction) {
   const std::vector<ptx::Operand>& operands = instruction.operands;
-  const unsigned bytes = ptx::bytes_of(instruction.type()) * instruction.vector_width();
+  const unsigned bytes = access_bytes(instruction);
   const auto one = [&](unsigned position, AccessKind kind) -> std::vector<Access> {
     if (instruction.space == Space::param) return {};
     return {{&operands[position], kind, instruction.space, bytes}};
@@ -147,7 +138,7 @@ std::vector<Access> accesses_of(const ptx::Instruction& instruction) {
 
 AccessShape classify(const Access& access, const Value& address, const ThreadGroups& threads,
                      const Value& row_stride) {
-  AccessShape shape{.space = space_of(access, address)};
+  AccessShape shape{.space = access.space};
   if (access.rows != 0) {
     classify_rows(access, row_stride, shape);
     return shape;
@@ -180,7 +171,7 @@ AccessShape classify(const Access& access, const Value& address, const ThreadGro
   if (dense_rows || sectors <= ideal) {
     shape.pattern = stride == 0 ? Pattern::broadcast : Pattern::coalesced;
   }
-  if (shape.space == Space::shared || shape.space == Space::shared_cluster) {
+  if (is_shared(shape.space)) {
     classify_banks(access, address, address.runtime_strides != 0 ? row : warp, shape);
   } else if (shape.space != Space::constant) {
     shape.sectors = sectors;

@@ -33,7 +33,7 @@ std::vector<Access> accesses_of(const ptx::Instruction& instruction);
 enum class Pattern : std::uint8_t { broadcast, coalesced, strided, irregular };
 
 struct AccessShape {
-  ptx::Space space = ptx::Space::generic;  // of a generic access, where its pointer came from
+  ptx::Space space = ptx::Space::generic;
   Pattern pattern = Pattern::irregular;
   // From one lane to the next; none if it is irregular, or only known at run time.
   std::optional<std::int64_t> stride_bytes;

@@ -5,6 +5,7 @@
 #include "graph/frequencies.hpp"
 #include "ptx/control_flow.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::analysis {
 namespace {
@@ -58,7 +59,7 @@ std::vector<double> block_frequencies(const ptx::Module& module, const ptx::Func
     const std::vector<ptx::Instruction>& code = function.blocks[block].instructions;
     if (code.empty() || !code.back().guard) continue;
     // A guarded return is a branch whose first way leads out.
-    if (code.back().opcode == Opcode::ret || code.back().opcode == Opcode::exit) {
+    if (is_return(code.back())) {
       edges[block].insert(edges[block].begin(), end);
     } else if (code.back().opcode == Opcode::bra && block + 1 == end) {
       edges[block].push_back(end);

@@ -2,25 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "analysis/value.hpp"
-#include "ptx/module.hpp"
+#include "ptx/place.hpp"
 
 namespace lanewise::analysis {
-
-struct Site {
-  ptx::FunctionId function = 0;
-  ptx::BlockId block = 0;
-  std::uint32_t instruction = 0;  // in the block
-
-  auto operator<=>(const Site&) const = default;
-};
-
-inline const ptx::Instruction& instruction_at(const ptx::Module& module, const Site& site) {
-  return module.functions[site.function].blocks[site.block].instructions[site.instruction];
-}
 
 enum class Reason : std::uint8_t {
   // Where divergence starts.
@@ -47,7 +34,7 @@ enum class Reason : std::uint8_t {
 };
 
 struct Link {
-  Site site;  // of a value that no instruction makes, the first instruction that uses it
+  ptx::Place site;  // of a value that no instruction makes, the first instruction that uses it
   Reason reason = Reason::operand;
   Value value;
 };

@@ -6,6 +6,7 @@
 #include "analysis/holds.hpp"
 #include "analysis/ssa.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::analysis {
 namespace {
@@ -285,12 +286,10 @@ class Finder {
   }
 
   bool loads_constant(const Instruction& instruction) const {
-    if (instruction.opcode != Opcode::ld) return false;
-    const Operand& address = instruction.operands[1];
-    if (instruction.space == ptx::Space::constant) return address.kind != Operand::Kind::reg;
-    const Operand formal{.kind = address.kind, .id = address.id};
-    return instruction.space == ptx::Space::param && ssa_.function.is_kernel &&
-           std::ranges::count(ssa_.function.parameters, formal) != 0;
+    if (instruction.opcode != Opcode::ld || instruction.operands[1].kind == Operand::Kind::reg)
+      return false;
+    return instruction.space == ptx::Space::constant ||
+           loads_kernel_parameter(ssa_.function, instruction);
   }
 
   bool folds(const Step& step) const {
@@ -385,7 +384,7 @@ class Finder {
     sum.terms = {};
   }
 
-  Site site_of(StepId id) const {
+  ptx::Place site_of(StepId id) const {
     const Step& step = ssa_.steps[id];
     return {function_, ssa_.flow.nodes[step.node].block, step.index};
   }
@@ -424,7 +423,7 @@ class Expander {
   Expansions expansions;
 
  private:
-  const Instruction& at(const Site& site) const {
+  const Instruction& at(const ptx::Place& site) const {
     return function_.blocks[site.block].instructions[site.instruction];
   }
 
@@ -456,7 +455,7 @@ class Expander {
 
   // A factor is copied if its register may change before a sum reads it.
   std::array<Operand, 2> factors_of(const Contraction& contraction) {
-    const Site& site = contraction.product;
+    const ptx::Place& site = contraction.product;
     const Instruction& product = at(site);
     const auto [entry, is_new] =
         factors_.try_emplace(site, std::array{product.operands[1], product.operands[2]});
@@ -474,7 +473,7 @@ class Expander {
   }
 
   const ptx::Function& function_;
-  std::map<Site, std::array<Operand, 2>> factors_;
+  std::map<ptx::Place, std::array<Operand, 2>> factors_;
 };
 
 }  // namespace

@@ -9,8 +9,7 @@
 #include <map>
 #include <vector>
 
-#include "analysis/cause.hpp"
-#include "ptx/module.hpp"
+#include "ptx/place.hpp"
 
 namespace lanewise::analysis {
 
@@ -21,8 +20,8 @@ bool is_product(const ptx::Instruction& instruction);
 bool is_sum(const ptx::Instruction& instruction);
 
 struct Contraction {
-  Site product;
-  Site sum;
+  ptx::Place product;
+  ptx::Place sum;
   unsigned operand = 1;                // of the sum, which holds the product,
   bool negated = false;                // or its negative
   bool is_absorbed = false;            // no other use needs the rounded product
@@ -37,7 +36,7 @@ std::vector<Contraction> find_contractions(const ptx::Module& module, ptx::Funct
 struct Expansions {
   std::vector<ptx::Type> registers;  // new ones, numbered on from the function's own
   // What stands for an instruction. Only the last of each list has its guard, and its result.
-  std::map<Site, std::vector<ptx::Instruction>> code;
+  std::map<ptx::Place, std::vector<ptx::Instruction>> code;
 };
 
 Expansions expand(const ptx::Function& function, const std::vector<Contraction>& contractions);

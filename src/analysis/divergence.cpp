@@ -10,15 +10,15 @@ namespace {
 // A chain of causes can be as long as the kernel, and every branch has one.
 constexpr std::size_t kMaxLinks = 32;
 
-std::optional<Site> site_of(const Solver& solver, ValueId id) {
+std::optional<ptx::Place> site_of(const Solver& solver, ValueId id) {
   const Frame& frame = solver.frame_of(id);
   const Step& step = frame.ssa.step_of(id - frame.first_value);
   if (step.kind != StepKind::instruction && step.kind != StepKind::merge) return std::nullopt;
-  return Site{frame.function, frame.ssa.flow.nodes[step.node].block, step.index};
+  return ptx::Place{frame.function, frame.ssa.flow.nodes[step.node].block, step.index};
 }
 
 // Follows causes back from `verdict`, which is how a value looks at `user`.
-Explanation explain(const Solver& solver, Site user, const Solver::Verdict& verdict) {
+Explanation explain(const Solver& solver, ptx::Place user, const Solver::Verdict& verdict) {
   Explanation explanation;
   if (verdict.reason != Reason::operand) {
     explanation.links.push_back({user, verdict.reason, verdict.value});
@@ -40,26 +40,24 @@ Explanation explain(const Solver& solver, Site user, const Solver::Verdict& verd
 }  // namespace
 
 Divergence::Divergence(ModuleSsa& module, ptx::FunctionId kernel, const DivergenceOptions& options)
-    : solver_(std::make_unique<const Solver>(
+    : module_(module),
+      contexts_(module.contexts(kernel)),
+      solver_(std::make_unique<const Solver>(
           module, kernel,
           ThreadGroups(module.module().functions[kernel], options.block, options.scope),
-          options.sync_dependence)) {
-  for (FrameId id = 0; id < solver_->frames().size(); ++id) {
-    const ptx::FunctionId function = solver_->frames()[id].function;
-    if (!frames_.contains(function)) functions_.push_back(function);
-    frames_[function].push_back(id);
-  }
-}
+          options.sync_dependence)) {}
 
 Divergence::Divergence(Divergence&&) noexcept = default;
 Divergence::~Divergence() = default;
 
 const ThreadGroups& Divergence::threads() const { return solver_->threads(); }
 
-std::vector<Site> Divergence::sites() const {
-  std::vector<Site> sites;
-  for (const ptx::FunctionId function : functions_) {
-    const Ssa& ssa = solver_->frames()[frames_.at(function).front()].ssa;
+const std::vector<ptx::FunctionId>& Divergence::functions() const { return contexts_.functions; }
+
+std::vector<ptx::Place> Divergence::sites() const {
+  std::vector<ptx::Place> sites;
+  for (const ptx::FunctionId function : functions()) {
+    const Ssa& ssa = module_.function(function);
     for (ptx::BlockId block = 0; block < ssa.function.blocks.size(); ++block) {
       for (std::uint32_t index = 0; ssa.step_at(block, index) != ptx::kNone; ++index) {
         sites.push_back({function, block, index});
@@ -70,17 +68,13 @@ std::vector<Site> Divergence::sites() const {
 }
 
 template <typename Visit>
-void Divergence::for_each_frame(const Site& site, const Visit& visit) const {
-  const auto found = frames_.find(site.function);
-  if (found == frames_.end()) return;
-  for (const FrameId id : found->second) {
-    const Frame& frame = solver_->frames()[id];
-    const StepId step = frame.ssa.step_at(site.block, site.instruction);
-    if (step != ptx::kNone) visit(Solver::Cursor(*solver_, frame, step));
-  }
+void Divergence::for_each_frame(const ptx::Place& site, const Visit& visit) const {
+  contexts_.for_each_copy(site, [&](ContextId id, StepId step) {
+    visit(Solver::Cursor(*solver_, solver_->frames()[id], step));
+  });
 }
 
-Value Divergence::read(const Site& site, ptx::RegisterId reg) const {
+Value Divergence::read(const ptx::Place& site, ptx::RegisterId reg) const {
   Value value;
   for_each_frame(site, [&](const Solver::Cursor& at) {
     if (at.frame.ssa.read_by(at.step, reg) != ptx::kNone) value = join(value, at.see(reg).value);
@@ -88,7 +82,7 @@ Value Divergence::read(const Site& site, ptx::RegisterId reg) const {
   return value;
 }
 
-Value Divergence::written(const Site& site, ptx::RegisterId reg) const {
+Value Divergence::written(const ptx::Place& site, ptx::RegisterId reg) const {
   Value value;
   for_each_frame(site, [&](const Solver::Cursor& at) {
     const DefinitionId definition = at.frame.ssa.written_by(at.step, reg);
@@ -97,7 +91,7 @@ Value Divergence::written(const Site& site, ptx::RegisterId reg) const {
   return value;
 }
 
-Value Divergence::operand(const Site& site, const ptx::Operand& operand) const {
+Value Divergence::operand(const ptx::Place& site, const ptx::Operand& operand) const {
   Value value;
   for_each_frame(site, [&](const Solver::Cursor& at) {
     value = join(value, at.read(operand, ptx::Type::none));
@@ -105,7 +99,19 @@ Value Divergence::operand(const Site& site, const ptx::Operand& operand) const {
   return value;
 }
 
-bool Divergence::is_uniform_branch(const Site& site) const {
+std::vector<Access> Divergence::accesses(const ptx::Place& site) const {
+  std::vector<Access> accesses = accesses_of(instruction_at(module_.module(), site));
+  for (Access& access : accesses) {
+    if (access.space != ptx::Space::generic) continue;
+    Targets targets;
+    for_each_frame(site,
+                   [&](const auto& at) { targets.add(solver_->targets_of(at, *access.address)); });
+    access.space = targets.space();
+  }
+  return accesses;
+}
+
+bool Divergence::is_uniform_branch(const ptx::Place& site) const {
   bool uniform = true;
   for_each_frame(site, [&](const Solver::Cursor& at) {
     uniform &= solver_->value(at.value_id(at.step.definitions_begin)).is_uniform();
@@ -113,7 +119,7 @@ bool Divergence::is_uniform_branch(const Site& site) const {
   return uniform;
 }
 
-Explanation Divergence::explain_branch(const Site& site) const {
+Explanation Divergence::explain_branch(const ptx::Place& site) const {
   Explanation explanation;
   for_each_frame(site, [&](const Solver::Cursor& at) {
     const ValueId choice = at.value_id(at.step.definitions_begin);
@@ -123,7 +129,7 @@ Explanation Divergence::explain_branch(const Site& site) const {
   return explanation;
 }
 
-Explanation Divergence::explain_operand(const Site& site, const ptx::Operand& operand) const {
+Explanation Divergence::explain_operand(const ptx::Place& site, const ptx::Operand& operand) const {
   Solver::Verdict worst;
   for_each_frame(site, [&](const Solver::Cursor& at) {
     if (operand.kind != ptx::Operand::Kind::reg) return;
@@ -133,7 +139,7 @@ Explanation Divergence::explain_operand(const Site& site, const ptx::Operand& op
   return explain(*solver_, site, worst);
 }
 
-std::optional<Absence> Divergence::absence(const Site& site) const {
+std::optional<Absence> Divergence::absence(const ptx::Place& site) const {
   Culprit split = kNoCulprit;
   Culprit reduced = kNoCulprit;
   for_each_frame(site, [&](const Solver::Cursor& at) {

@@ -6,11 +6,11 @@
 // function that is called from several places, it holds at all of them.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "analysis/accesses.hpp"
 #include "analysis/cause.hpp"
 #include "analysis/module_ssa.hpp"
 #include "analysis/thread_groups.hpp"
@@ -26,7 +26,7 @@ struct DivergenceOptions {
 
 // A divergent choice that keeps some lanes from an instruction.
 struct Absence {
-  Site choice;              // a branch, or what computes a guard or the target of a call
+  ptx::Place choice;        // a branch, or what computes a guard or the target of a call
   bool have_ended = false;  // the other lanes have left the kernel
   Explanation explanation;
 };
@@ -43,33 +43,37 @@ class Divergence {
   const ThreadGroups& threads() const;
 
   // The kernel, then the defined functions that it can call.
-  const std::vector<ptx::FunctionId>& functions() const { return functions_; }
+  const std::vector<ptx::FunctionId>& functions() const;
 
   // The instructions of those functions, but for unreachable ones and a kernel's bare returns.
-  std::vector<Site> sites() const;
+  std::vector<ptx::Place> sites() const;
 
   // These are unreached where no execution gets, and at any other site than the above.
-  Value read(const Site& site, ptx::RegisterId reg) const;
-  Value written(const Site& site, ptx::RegisterId reg) const;  // in the lanes whose guard holds
-  Value operand(const Site& site, const ptx::Operand& operand) const;  // or the address in it
+  Value read(const ptx::Place& site, ptx::RegisterId reg) const;
+  Value written(const ptx::Place& site,
+                ptx::RegisterId reg) const;  // in the lanes whose guard holds
+  Value operand(const ptx::Place& site, const ptx::Operand& operand) const;  // or the address in it
+
+  // As accesses_of gives them, with the space of a generic one where that is known.
+  std::vector<Access> accesses(const ptx::Place& site) const;
 
   // For a conditional branch.
-  bool is_uniform_branch(const Site& site) const;
+  bool is_uniform_branch(const ptx::Place& site) const;
 
   // Why a branch is divergent, or an operand not uniform.
-  Explanation explain_branch(const Site& site) const;
-  Explanation explain_operand(const Site& site, const ptx::Operand& operand) const;
+  Explanation explain_branch(const ptx::Place& site) const;
+  Explanation explain_operand(const ptx::Place& site, const ptx::Operand& operand) const;
 
   // None if all of the lanes execute the instruction whenever one does.
-  std::optional<Absence> absence(const Site& site) const;
+  std::optional<Absence> absence(const ptx::Place& site) const;
 
  private:
   template <typename Visit>
-  void for_each_frame(const Site& site, const Visit& visit) const;
+  void for_each_frame(const ptx::Place& site, const Visit& visit) const;
 
+  ModuleSsa& module_;
+  const CallContexts& contexts_;
   std::unique_ptr<const Solver> solver_;
-  std::vector<ptx::FunctionId> functions_;
-  std::map<ptx::FunctionId, std::vector<std::uint32_t>> frames_;
 };
 
 }  // namespace lanewise::analysis

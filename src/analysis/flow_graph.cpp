@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
-#include "analysis/synchronization.hpp"
 #include "graph/dominators.hpp"
+#include "graph/reachable.hpp"
 #include "ptx/control_flow.hpp"
+#include "ptx/predicates.hpp"
 #include "support/demangle.hpp"
 
 namespace lanewise::analysis {
@@ -63,21 +64,14 @@ struct Draft {
     const auto does_nothing = [&](Node node) {
       const std::vector<ptx::Instruction>& code = function.blocks[node - 1].instructions;
       return code.empty() || (code.size() == 1 && !code[0].guard &&
-                              (code[0].opcode == Opcode::bra || code[0].opcode == Opcode::ret ||
-                               code[0].opcode == Opcode::exit));
+                              (code[0].opcode == Opcode::bra || is_return(code[0])));
     };
-    const graph::Graph predecessors = graph::reversed(edges);
-    std::vector<bool> only_returns(edges.size());
-    for (std::vector<Node> pending{exit}; !pending.empty();) {
-      const Node node = pending.back();
-      pending.pop_back();
-      only_returns[node] = true;
-      for (const Node from : predecessors[node]) {
-        if (from != 0 && does_nothing(from)) pending.push_back(from);
-      }
-    }
+    const std::set<Node> only_returns = graph::reachable(
+        graph::reversed(edges), {exit},
+        [&](Node node) { return node == exit || (node != 0 && does_nothing(node)); });
     for (Node node = 0; node < exit; ++node) {
-      const bool dropped = std::erase_if(edges[node], [&](Node to) { return only_returns[to]; });
+      const bool dropped =
+          std::erase_if(edges[node], [&](Node to) { return only_returns.contains(to); });
       exits_early[node] = dropped && !edges[node].empty();
     }
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/holds.hpp"
+#include "analysis/points_to.hpp"
 #include "ptx/verifier.hpp"
 
 namespace lanewise::analysis {
@@ -13,10 +15,7 @@ bool is_unknown(const ptx::Instruction& instruction) {
 }
 
 void verify_known_instructions(const ptx::Module& module, const ptx::Function& function) {
-  const bool all_known = std::ranges::none_of(function.blocks, [](const ptx::BasicBlock& block) {
-    return std::ranges::any_of(block.instructions, is_unknown);
-  });
-  if (all_known) return ptx::verify(module, function);
+  if (!holds(function, is_unknown)) return ptx::verify(module, function);
   ptx::Function known = function;
   for (ptx::BasicBlock& block : known.blocks) std::erase_if(block.instructions, is_unknown);
   ptx::verify(module, known);
@@ -53,6 +52,18 @@ const Ssa& ModuleSsa::function(ptx::FunctionId id) {
     functions_[id] = std::make_unique<const Ssa>(module_, module_.functions[id]);
   }
   return *functions_[id];
+}
+
+const CallContexts& ModuleSsa::contexts(ptx::FunctionId kernel) {
+  auto& known = contexts_[kernel];
+  if (!known) known = std::make_shared<CallContexts>(*this, kernel, function(kernel));
+  return *known;
+}
+
+const PointsTo& ModuleSsa::points_to(ptx::FunctionId kernel) {
+  auto& known = points_to_[kernel];
+  if (!known) known = std::make_shared<PointsTo>(module_, contexts(kernel));
+  return *known;
 }
 
 std::vector<ptx::FunctionId> ModuleSsa::targets(const ptx::Instruction& call) {

@@ -1,6 +1,8 @@
-// The functions of a module in SSA form, built when first asked for and shared by its kernels.
+// The functions of a module in SSA form, and what the analyses share of each kernel. All is built
+// when first asked for.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -9,6 +11,9 @@
 #include "ptx/module.hpp"
 
 namespace lanewise::analysis {
+
+class CallContexts;
+class PointsTo;
 
 // Not safe to use from several threads. The module must outlive it.
 class ModuleSsa {
@@ -21,6 +26,9 @@ class ModuleSsa {
   // Throws the verifier's InputError for a faulty instruction. Unknown ones pass.
   const Ssa& function(ptx::FunctionId id);
 
+  const CallContexts& contexts(ptx::FunctionId kernel);
+  const PointsTo& points_to(ptx::FunctionId kernel);
+
   // The functions that a call can reach, declared ones too: the one that it names, or else those
   // of the right shape whose address is taken anywhere.
   std::vector<ptx::FunctionId> targets(const ptx::Instruction& call);
@@ -28,6 +36,8 @@ class ModuleSsa {
  private:
   const ptx::Module& module_;
   std::vector<std::unique_ptr<const Ssa>> functions_;
+  std::map<ptx::FunctionId, std::shared_ptr<const CallContexts>> contexts_;
+  std::map<ptx::FunctionId, std::shared_ptr<const PointsTo>> points_to_;
   std::optional<std::vector<ptx::FunctionId>> address_taken_;
 };
 

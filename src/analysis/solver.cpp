@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "analysis/holds.hpp"
 #include "graph/ssa.hpp"
 
 namespace lanewise::analysis {
@@ -38,20 +39,12 @@ Verdict Solver::Cursor::see(const Use& use) const {
 }
 
 Value Solver::Cursor::address_of(const ptx::Variable& variable) const {
-  Value address = Value::uniform(64, std::countr_zero(std::max(variable.alignment, 1U)));
-  switch (variable.space) {
-    case ptx::Space::global: address.provenance = kFromGlobal; break;
-    case ptx::Space::shared: address.provenance = kFromShared; break;
-    case ptx::Space::constant: address.provenance = kFromConstant; break;
-    default:
-      // Lanes whose stacks differ in depth have a function's variables at different addresses.
-      if (!frame.ssa.function.is_kernel &&
-          (solver_.has_dynamic_stack_ || control().mixed != kNoCulprit)) {
-        address = scattered(address);
-      }
-      address.provenance = kFromLocal;
-  }
-  return address;
+  const Value address = Value::uniform(64, std::countr_zero(std::max(variable.alignment, 1U)));
+  // Lanes whose stacks differ in depth have a function's variables at different addresses.
+  const bool on_stack = variable.space == ptx::Space::local || variable.space == ptx::Space::param;
+  const bool differs = on_stack && !frame.ssa.function.is_kernel &&
+                       (solver_.has_dynamic_stack_ || control().mixed != kNoCulprit);
+  return differs ? scattered(address) : address;
 }
 
 Value Solver::Cursor::read(const ptx::Operand& operand, ptx::Type type) const {
@@ -113,16 +106,18 @@ Culprit Solver::Cursor::split() const {
 
 Solver::Solver(ModuleSsa& module, ptx::FunctionId kernel, ThreadGroups threads,
                bool sync_dependence)
-    : module_(module.module()),
+    : ssa_(module),
+      module_(module.module()),
       threads_(std::move(threads)),
       sync_dependence_(sync_dependence),
-      frames_(make_frames(module, kernel)) {
-  values_.resize(frames_.back().first_value + frames_.back().ssa.definitions.size());
-  causes_.resize(values_.size());
-  for (FrameId id = 0; id < frames_.size(); ++id) {
-    frame_of_step_.insert(frame_of_step_.end(), frames_[id].ssa.steps.size(), id);
+      values_(module.contexts(kernel).values),
+      causes_(values_.size()) {
+  const auto allocates = [](const auto& code) { return code.opcode == ptx::Opcode::alloca; };
+  for (const CallContext& context : module.contexts(kernel).all) {
+    frame_of_step_.insert(frame_of_step_.end(), context.ssa.steps.size(), frames_.size());
+    frames_.push_back({context, ControlDivergence(context.ssa.flow)});
+    has_dynamic_stack_ |= holds(context.ssa.function, allocates);
   }
-  survey();
   run();
 }
 
@@ -130,18 +125,8 @@ const Frame& Solver::frame_of(ValueId value) const {
   return *std::prev(std::ranges::upper_bound(frames_, value, {}, &Frame::first_value));
 }
 
-void Solver::survey() {
-  for (const Frame& frame : frames_) {
-    for (const ptx::BasicBlock& block : frame.ssa.function.blocks) {
-      for (const ptx::Instruction& code : block.instructions) {
-        const bool own_space = code.space == ptx::Space::local || code.space == ptx::Space::param;
-        exposes_local_memory_ |= (code.opcode == ptx::Opcode::cvta && own_space) ||
-                                 code.opcode == ptx::Opcode::unknown ||
-                                 calls_unknown_code(module_, code);
-        has_dynamic_stack_ |= code.opcode == ptx::Opcode::alloca;
-      }
-    }
-  }
+Targets Solver::targets_of(const Cursor& at, const ptx::Operand& address) const {
+  return ssa_.points_to(frames_[0].function).of(at.frame, at.step, address, ptx::Space::generic);
 }
 
 // One sweep in program order, which goes back whenever an earlier step has to be looked at again.
@@ -182,7 +167,7 @@ void Solver::enqueue_user(const Frame& frame, StepId step, DefinitionId changed)
 }
 
 void Solver::enqueue_callers(const Frame& frame) {
-  for (const CallSite& site : frame.callers) enqueue(frames_[site.frame], site.step);
+  for (const CallSite& site : frame.callers) enqueue(frames_[site.context], site.step);
 }
 
 // What leaves an uneven cycle inside this one was seen to when that became uneven.
@@ -215,7 +200,6 @@ void Solver::update(const Frame& frame, DefinitionId definition, const Verdict& 
   const ValueId id = frame.first_value + definition;
   const Value old = values_[id];
   Value value = join(old, verdict.value);
-  if (value.width == 1) value.provenance = 0;
   if (value == old) return;
   const StepKind kind = frame.ssa.step_of(definition).kind;
   // A counter would otherwise grow by a bit each time round its loop.

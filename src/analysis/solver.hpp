@@ -13,7 +13,8 @@
 #include <vector>
 
 #include "analysis/cause.hpp"
-#include "analysis/frames.hpp"
+#include "analysis/control_divergence.hpp"
+#include "analysis/points_to.hpp"
 #include "analysis/thread_groups.hpp"
 #include "analysis/transfer.hpp"
 
@@ -21,6 +22,14 @@ namespace lanewise::analysis {
 
 // A definition in one frame. Culprits are such values.
 using ValueId = std::uint32_t;
+
+// A call context, with what is known of its control flow.
+struct Frame : CallContext {
+  ControlDivergence control;
+  // What its callers need to know.
+  bool polls = false;
+  Culprit split_meeting = kNoCulprit;  // only some lanes get to a barrier or warp operation
+};
 
 struct Cause {
   Reason reason = Reason::operand;
@@ -76,6 +85,7 @@ class Solver {
   const ThreadGroups& threads() const { return threads_; }
   const std::deque<Frame>& frames() const { return frames_; }
   const Frame& frame_of(ValueId value) const;
+  Targets targets_of(const Cursor& at, const ptx::Operand& address) const;  // a generic one
   const Value& value(ValueId id) const { return values_[id]; }
   const Cause& cause(ValueId id) const { return causes_[id]; }
 
@@ -91,7 +101,6 @@ class Solver {
     void add(const Cursor& at, const Use& use, std::size_t edge);
   };
 
-  void survey();
   void run();
   void enqueue(const Frame& frame, StepId step);
   void enqueue_user(const Frame& frame, StepId step, DefinitionId changed);
@@ -118,15 +127,15 @@ class Solver {
   Verdict shuffled(const Cursor& at, DefinitionId definition) const;
   Verdict voted(const Cursor& at, unsigned width) const;
 
+  ModuleSsa& ssa_;
   const ptx::Module& module_;
   ThreadGroups threads_;
   bool sync_dependence_;
-  bool exposes_local_memory_ = false;  // some generic pointer to it is made
   bool has_dynamic_stack_ = false;
   std::deque<Frame> frames_;
   std::vector<Value> values_;
   std::vector<Cause> causes_;
-  std::vector<FrameId> frame_of_step_;
+  std::vector<ContextId> frame_of_step_;
   // By step. A phi's many inputs may change one at a time, so it then looks only at those.
   std::unordered_map<std::uint32_t, PhiInputs> wide_phis_;
   std::vector<bool> pending_;

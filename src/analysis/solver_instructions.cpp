@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "analysis/solver.hpp"
-#include "analysis/synchronization.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::analysis {
 namespace {
@@ -24,9 +24,7 @@ constexpr std::uint64_t kShuffleFields = 0x1F1F;
 constexpr std::uint64_t kWholeWarpSegment = 0x1F;
 
 Verdict opaque(unsigned width, Reason reason, ValueId from = ptx::kNone) {
-  Value value = Value::divergent(width);
-  value.provenance = kFromMemory;
-  return {value, reason, from};
+  return {Value::divergent(width), reason, from};
 }
 
 Verdict with_value(Verdict verdict, const Value& value) {
@@ -36,16 +34,6 @@ Verdict with_value(Verdict verdict, const Value& value) {
 
 unsigned width_of(const Cursor& at, DefinitionId definition) {
   return at.frame.ssa.storage.width(at.frame.ssa.definitions[definition].cell);
-}
-
-// Which element of the first operand a definition is; none for the carry.
-std::optional<unsigned> element_of(const Cursor& at, DefinitionId definition) {
-  unsigned earlier = definition - at.step.definitions_begin;
-  const auto elements = ptx::elements_of(at.instruction().operands[0]);
-  for (unsigned i = 0; i < elements.size(); ++i) {
-    if (elements[i].kind == Kind::reg && earlier-- == 0) return i;
-  }
-  return std::nullopt;
 }
 
 bool symbols_are_uniform(const Cursor& at, std::span<const ptx::Operand> operands) {
@@ -65,26 +53,6 @@ Verdict by_operands(const Cursor& at, unsigned width) {
   return with_value(input, uniform ? Value::uniform(width) : Value::divergent(width));
 }
 
-std::uint8_t provenance_of_result(const Cursor& at) {
-  const ptx::Instruction& code = at.instruction();
-  if (code.opcode == Opcode::cvta) {
-    if (code.has(Modifier::to)) return 0;
-    if (code.space == Space::local || code.space == Space::param) return kFromLocal;
-    if (code.space == Space::global) return kFromGlobal;
-    return code.space == Space::constant ? kFromConstant : kFromShared;
-  }
-  std::uint8_t provenance = 0;
-  for (const Use& use : at.frame.ssa.uses_of(at.step)) provenance |= at.see(use).value.provenance;
-  for (const ptx::Operand& operand : code.operands) {
-    if (operand.kind == Kind::variable || operand.kind == Kind::module_variable) {
-      provenance |= at.read(operand, Type::none).provenance;
-    }
-  }
-  // A product of 32-bit numbers is an offset, wherever they came from.
-  if (!code.has(Modifier::wide)) return provenance;
-  return code.opcode == Opcode::mad ? at.read(code.operands[3], Type::none).provenance : 0;
-}
-
 // Whether lanes can be held at the instruction until others come, from wherever those are.
 bool waits_for_others(const Cursor& at) {
   const ptx::Instruction& code = at.instruction();
@@ -96,11 +64,6 @@ bool waits_for_others(const Cursor& at) {
   const Step& source = ssa.step_of(ssa.read_by(at.step, mask->id));
   return code.guard || source.kind != StepKind::instruction || source.node != at.step.node ||
          ssa.instruction_of(source).opcode != Opcode::activemask;
-}
-
-const Port* find_source(const std::vector<Port>& sources, const Port& port) {
-  const auto found = std::ranges::find_if(sources, [&](const Port& s) { return port.receives(s); });
-  return found == sources.end() ? nullptr : &*found;
 }
 
 }  // namespace
@@ -172,9 +135,9 @@ void Solver::poll(Frame& frame, const Cursor& at) {
 
 void Solver::call(Frame& frame, const Cursor& at) {
   const ptx::Instruction& code = at.instruction();
-  const std::vector<FrameId>& callees = frame.callees.at(at.id);
-  for (const FrameId callee : callees) enter(frame, at, frames_[callee]);
-  if (calls_unknown_code(module_, code)) {
+  const std::vector<ContextId>& callees = frame.callees.at(at.id);
+  for (const ContextId callee : callees) enter(frame, at, frames_[callee]);
+  if (runs_unknown_code(module_, code)) {
     poll(frame, at);
     meet(frame, at, std::min(at.split(), at.staggered()), std::min(at.split(), at.staggered()));
   }
@@ -184,16 +147,14 @@ void Solver::call(Frame& frame, const Cursor& at) {
   const std::vector<Port> results = frame.ssa.storage.ports(code.operands[0].elements);
   for (DefinitionId made = at.step.definitions_begin; made < at.step.definitions_end; ++made) {
     const unsigned width = width_of(at, made);
-    const auto port = std::ranges::find(results, frame.ssa.definitions[made].cell, &Port::cell);
-    const Port* source =
-        known && port != results.end() ? find_source(callee->ssa.results, *port) : nullptr;
-    if (source == nullptr) {
+    const DefinitionId source =
+        known ? callee->ssa.returned_to(results, frame.ssa.definitions[made].cell) : ptx::kNone;
+    if (source == ptx::kNone) {
       update(frame, made, opaque(width, known ? Reason::per_lane_result : Reason::unknown_callee));
     } else if (at.control().mixed != kNoCulprit) {
       update(frame, made, opaque(width, Reason::mixed, at.control().mixed));
-    } else if (callee->ssa.flow.exit != kNoNode) {
-      const ValueId id =
-          callee->first_value + callee->ssa.returned(source - callee->ssa.results.data());
+    } else if (source != kUndefined) {
+      const ValueId id = callee->first_value + source;
       update(frame, made, {resize(values_[id], width), Reason::result, id});
     }
   }
@@ -205,7 +166,7 @@ void Solver::enter(Frame& frame, const Cursor& at, Frame& callee) {
   for (std::uint32_t i = 0; i < callee.ssa.parameters.size(); ++i) {
     const Port& port = callee.ssa.parameters[i];
     const unsigned width = callee.ssa.storage.width(port.cell);
-    const Port* source = find_source(arguments, port);
+    const Port* source = port.source_among(arguments);
     Verdict verdict = source != nullptr ? at.see(source->cell) : opaque(width, Reason::undefined);
     if (callee.control.at(0).mixed != kNoCulprit) {
       verdict = opaque(width, Reason::mixed, callee.control.at(0).mixed);
@@ -233,11 +194,9 @@ void Solver::store_parameter(const Cursor& at) {
   const auto elements = ptx::elements_of(code.operands[1]);
   for (DefinitionId made = at.step.definitions_begin; made < at.step.definitions_end; ++made) {
     Verdict verdict = opaque(width_of(at, made), Reason::undefined);
-    for (unsigned i = 0; i < elements.size(); ++i) {
-      if (at.frame.ssa.storage.field(code, i) != at.frame.ssa.definitions[made].cell) continue;
-      if (elements[i].kind == Kind::sink) continue;
-      verdict = elements[i].kind == Kind::reg ? at.see(elements[i].id) : at.worst_input();
-      verdict.value = at.read(elements[i], code.type());
+    if (const std::optional<unsigned> i = at.frame.ssa.element_of(made)) {
+      verdict = elements[*i].kind == Kind::reg ? at.see(elements[*i].id) : at.worst_input();
+      verdict.value = at.read(elements[*i], code.type());
     }
     update(at.frame, made, verdict);
   }
@@ -261,57 +220,50 @@ Verdict Solver::computed(const Cursor& at, DefinitionId definition) const {
   const ptx::Instruction& code = at.instruction();
   const unsigned width = width_of(at, definition);
   Verdict verdict = by_operands(at, width);
-  if (const std::optional<unsigned> element = element_of(at, definition)) {
+  if (const std::optional<unsigned> element = at.frame.ssa.element_of(definition)) {
     if (const std::optional<Value> value = transfer(code, *element, at, threads_)) {
       verdict.value = resize(*value, width, ptx::is_signed(code.type()));
     }
   }
-  verdict.value.provenance = provenance_of_result(at);
   return verdict;
 }
 
 Verdict Solver::loaded(const Cursor& at, DefinitionId definition) const {
   const ptx::Instruction& code = at.instruction();
-  const Storage& storage = at.frame.ssa.storage;
   const unsigned width = width_of(at, definition);
   const bool is_plain = code.opcode == Opcode::ld || code.opcode == Opcode::ldu;
-  const auto finish = [&](Verdict verdict, std::uint8_t provenance) {
+  const auto finish = [&](Verdict verdict) {
     verdict.value = resize(verdict.value, width, ptx::is_signed(code.type()));
-    verdict.value.provenance = provenance;
     return verdict;
   };
   const unsigned loaded_width = is_plain ? ptx::bits_of(code.type()) : width;
   Verdict verdict = by_operands(at, loaded_width);
 
   if (code.space == Space::param) {
-    const Cell field = storage.field(code, element_of(at, definition).value_or(0));
-    if (field != ptx::kNone) return finish(at.see(field), at.see(field).value.provenance);
-    const ptx::Operand& address = code.operands[1];
-    const bool from_host = storage.is_kernel_parameter(address) ||
-                           (at.frame.ssa.function.is_kernel && address.kind == Kind::reg);
-    return from_host ? finish(verdict, kFromParameter) : opaque(width, Reason::local_memory);
+    const Cell field = at.frame.ssa.copied_into(definition);
+    if (field != ptx::kNone) return finish(at.see(field));
+    const bool from_host = loads_kernel_parameter(at.frame.ssa.function, code);
+    return from_host ? finish(verdict) : opaque(width, Reason::local_memory);
   }
   if (code.space == Space::local) return opaque(width, Reason::local_memory);
   if (!verdict.value.is_uniform()) {
     if (verdict.reason == Reason::operand) verdict.reason = Reason::address;
-    return finish(verdict, kFromMemory);
+    return finish(verdict);
   }
-  if (is_plain && code.space == Space::generic) {
-    const std::uint8_t risky = exposes_local_memory_ ? kFromLocal | kFromMemory : kFromLocal;
-    if (at.read(code.operands[1], Type::none).provenance & risky) {
-      return opaque(width, Reason::generic_memory);
-    }
+  if (is_plain && code.space == Space::generic &&
+      (targets_of(at, code.operands[1]).memories & kLocal) != 0) {
+    return opaque(width, Reason::generic_memory);
   }
   if (polls(code)) return opaque(width, Reason::volatile_memory);
-  const bool read_only = code.space == Space::constant || code.has(Modifier::nc) ||
-                         code.opcode == Opcode::tex || code.opcode == Opcode::tld4;
+  const bool read_only =
+      is_read_only_load(code) || code.opcode == Opcode::tex || code.opcode == Opcode::tld4;
   if (!read_only && at.control().mixed != kNoCulprit) {
     return opaque(width, Reason::mixed, at.control().mixed);
   }
   if (!read_only && at.staggered() != kNoCulprit) {
     return opaque(width, Reason::staggered, at.staggered());
   }
-  return finish(verdict, kFromMemory);
+  return finish(verdict);
 }
 
 Verdict Solver::voted(const Cursor& at, unsigned width) const {
@@ -330,9 +282,7 @@ Verdict Solver::voted(const Cursor& at, unsigned width) const {
     const Culprit apart = at.control().split != kNoCulprit ? at.control().split : at.staggered();
     if (apart != kNoCulprit) return opaque(width, Reason::staggered, apart);
   }
-  Value value = Value::uniform(width);
-  value.provenance = provenance_of_result(at);
-  return {value};
+  return {Value::uniform(width)};
 }
 
 Verdict Solver::shuffled(const Cursor& at, DefinitionId definition) const {
@@ -350,11 +300,7 @@ Verdict Solver::shuffled(const Cursor& at, DefinitionId definition) const {
                          at.control().reduced == kNoCulprit && at.staggered() == kNoCulprit;
   const bool of_uniform = width != 1 && at.read(code.operands[1], Type::b32).is_uniform();
 
-  if (from_one_lane || (all_there && of_uniform)) {
-    Verdict verdict = voted(at, width);
-    verdict.value.provenance |= kFromMemory;
-    return verdict;
-  }
+  if (from_one_lane || (all_there && of_uniform)) return voted(at, width);
   return opaque(width, Reason::per_lane_result);
 }
 

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <optional>
 
-#include "analysis/synchronization.hpp"
 #include "graph/ssa.hpp"
+#include "ptx/predicates.hpp"
 #include "support/demangle.hpp"
 
 namespace lanewise::analysis {
@@ -192,6 +192,36 @@ void Ssa::index_users() {
     if (parent == kNoCycle) continue;
     widen(escapes[parent], escapes[cycle].least_cycle, escapes[cycle].greatest_cycle);
   }
+}
+
+DefinitionId Ssa::returned_to(std::span<const Port> ports, Cell cell) const {
+  const auto port = std::ranges::find(ports, cell, &Port::cell);
+  const Port* source = port == ports.end() ? nullptr : port->source_among(results);
+  if (source == nullptr) return ptx::kNone;
+  if (flow.exit == kNoNode) return kUndefined;
+  const StepId first = first_step_[flow.exit + 1] - results.size();
+  return steps[first + (source - results.data())].definitions_begin;
+}
+
+std::optional<unsigned> Ssa::element_of(DefinitionId definition) const {
+  const ptx::Instruction& code = instruction_of(step_of(definition));
+  const bool stores = code.opcode == ptx::Opcode::st;
+  const auto elements = ptx::elements_of(code.operands[stores ? 1 : 0]);
+  unsigned earlier = definition - step_of(definition).definitions_begin;
+  for (unsigned i = 0; i < elements.size(); ++i) {
+    if (elements[i].kind == ptx::Operand::Kind::sink) continue;
+    if (stores ? storage.field(code, i) == definitions[definition].cell : earlier-- == 0) return i;
+  }
+  return std::nullopt;
+}
+
+Cell Ssa::copied_into(DefinitionId definition) const {
+  const ptx::Instruction& code = instruction_of(step_of(definition));
+  const auto element = code.space == ptx::Space::param ? element_of(definition) : std::nullopt;
+  if (!element) return ptx::kNone;
+  if (code.opcode != ptx::Opcode::st) return storage.field(code, *element);
+  const ptx::Operand& source = ptx::elements_of(code.operands[1])[*element];
+  return source.kind == ptx::Operand::Kind::reg ? source.id : ptx::kNone;
 }
 
 StepId Ssa::step_at(ptx::BlockId block, std::uint32_t instruction) const {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <vector>
@@ -78,10 +79,16 @@ class Ssa {
   }
   const Step& step_of(DefinitionId definition) const { return steps[definitions[definition].step]; }
 
-  // The copy of results[index] at the exit, which the function must have.
-  DefinitionId returned(std::size_t index) const {
-    return steps[first_step_[flow.exit + 1] - results.size() + index].definitions_begin;
-  }
+  // What is returned into a caller's cell, which is among the `ports` of its call. ptx::kNone if
+  // that cannot be followed, and kUndefined if the function never returns.
+  DefinitionId returned_to(std::span<const Port> ports, Cell cell) const;
+
+  // Which element of an instruction's result a definition is, or of the source of an st.param. None
+  // for the carry, and for a field that the store only spoils.
+  std::optional<unsigned> element_of(DefinitionId definition) const;
+
+  // The cell that an ld.param or st.param copies into a definition, or ptx::kNone.
+  Cell copied_into(DefinitionId definition) const;
 
   // ptx::kNone in a block that the flow graph leaves out.
   StepId step_at(ptx::BlockId block, std::uint32_t instruction) const;

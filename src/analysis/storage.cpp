@@ -29,26 +29,23 @@ std::tuple<std::uint32_t, std::int64_t, std::uint32_t> key_of(const ptx::Instruc
           bytes};
 }
 
-void append_registers(const ptx::Operand& operand, std::vector<Cell>& cells) {
-  if (operand.kind == Kind::reg) cells.push_back(operand.id);
-  for (const ptx::Operand& element : operand.elements) append_registers(element, cells);
-}
-
 }  // namespace
 
-Storage::Storage(const ptx::Function& function)
-    : function_(function), is_kernel_parameter_(function.variables.size()) {
+const Port* Port::source_among(std::span<const Port> sources) const {
+  const auto found = std::ranges::find_if(sources, [&](const Port& source) {
+    return position == source.position && offset == source.offset && bytes <= source.bytes;
+  });
+  return found == sources.end() ? nullptr : &*found;
+}
+
+Storage::Storage(const ptx::Function& function) : function_(function) {
   for (const ptx::Register& reg : function.registers) {
     widths_.push_back(std::clamp(ptx::bits_of(reg.type), 1U, 64U));
   }
+  std::vector<bool> untracked(function.variables.size());
   for (const ptx::Operand& parameter : function.parameters) {
-    if (parameter.kind == Kind::variable) is_kernel_parameter_[parameter.id] = function.is_kernel;
+    if (parameter.kind == Kind::variable) untracked[parameter.id] = function.is_kernel;
   }
-  find_fields();
-}
-
-void Storage::find_fields() {
-  std::vector<bool> untracked = is_kernel_parameter_;
   for (const ptx::BasicBlock& block : function_.blocks) {
     for (const ptx::Instruction& instruction : block.instructions) {
       if (carry_ == ptx::kNone && instruction.has(ptx::Modifier::cc)) {
@@ -69,10 +66,6 @@ void Storage::find_fields() {
     cell = widths_.size();
     widths_.push_back(std::min(std::get<2>(key) * 8, 64U));
   }
-}
-
-bool Storage::is_kernel_parameter(const ptx::Operand& operand) const {
-  return operand.kind == Kind::variable && is_kernel_parameter_[operand.id];
 }
 
 Cell Storage::field(const ptx::Instruction& instruction, unsigned index) const {
@@ -104,12 +97,7 @@ std::vector<Port> Storage::ports(std::span<const ptx::Operand> list) const {
 }
 
 void Storage::reads(const ptx::Instruction& instruction, std::vector<Cell>& cells) const {
-  if (instruction.guard) cells.push_back(instruction.guard.predicate);
-  // wgmma accumulates into its result.
-  const bool skip = ptx::writes_first_operand(instruction) && instruction.opcode != Opcode::wgmma;
-  for (const ptx::Operand& operand : std::span(instruction.operands).subspan(skip ? 1 : 0)) {
-    append_registers(operand, cells);
-  }
+  std::ranges::copy(registers_read(instruction), std::back_inserter(cells));
   if (instruction.opcode == Opcode::call) {
     for (const Port& port : ports(instruction.operands[2].elements)) {
       if (port.cell >= function_.registers.size()) cells.push_back(port.cell);
@@ -123,7 +111,7 @@ void Storage::reads(const ptx::Instruction& instruction, std::vector<Cell>& cell
 }
 
 void Storage::writes(const ptx::Instruction& instruction, std::vector<Cell>& cells) const {
-  if (ptx::writes_first_operand(instruction)) append_registers(instruction.operands[0], cells);
+  std::ranges::copy(registers_written(instruction), std::back_inserter(cells));
   if (instruction.opcode == Opcode::call) {
     for (const Port& port : ports(instruction.operands[0].elements)) {
       if (port.cell >= function_.registers.size()) cells.push_back(port.cell);

@@ -22,10 +22,8 @@ struct Port {
   std::uint32_t bytes = 0;
   Cell cell = 0;
 
-  // Whether this is where a value that was passed through `source` arrives.
-  bool receives(const Port& source) const {
-    return position == source.position && offset == source.offset && bytes <= source.bytes;
-  }
+  // The port through which a value is passed that arrives at this one, or null.
+  const Port* source_among(std::span<const Port> sources) const;
 };
 
 class Storage {
@@ -34,7 +32,6 @@ class Storage {
 
   std::size_t size() const { return widths_.size(); }
   unsigned width(Cell cell) const { return widths_[cell]; }  // in bits, 64 at most
-  bool is_kernel_parameter(const ptx::Operand& operand) const;
 
   // The field that element `index` of an ld.param or st.param goes to, or ptx::kNone.
   Cell field(const ptx::Instruction& instruction, unsigned index) const;
@@ -49,11 +46,8 @@ class Storage {
   using FieldKey =
       std::tuple<std::uint32_t, std::int64_t, std::uint32_t>;  // variable, offset, bytes
 
-  void find_fields();
-
   const ptx::Function& function_;
   std::vector<std::uint8_t> widths_;
-  std::vector<bool> is_kernel_parameter_;  // for each variable
   Cell carry_ = ptx::kNone;
   std::map<FieldKey, Cell> fields_;
 };

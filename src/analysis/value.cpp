@@ -48,12 +48,10 @@ Value Value::divergent(unsigned width, unsigned magnitude) {
 Value normalized(Value value) {
   const std::uint8_t width = value.width;
   value.magnitude = std::min(value.magnitude, width);
-  if (value.magnitude == 0) {
-    return {.width = width, .bits = width, .known = width, .provenance = value.provenance};
-  }
+  if (value.magnitude == 0) return {.width = width, .bits = width, .known = width};
   value.bits = std::min(value.bits, width);
   if (value.bits < std::min<unsigned>(width, kLeastModulusBits)) {
-    return {.width = width, .magnitude = value.magnitude, .provenance = value.provenance};
+    return {.width = width, .magnitude = value.magnitude};
   }
   for (unsigned d = 0; d < value.stride.size(); ++d) {
     value.stride[d] = value.has_runtime_stride(d) ? 0 : sign_extend(value.stride[d], value.bits);
@@ -64,10 +62,7 @@ Value normalized(Value value) {
   return value;
 }
 
-Value scattered(const Value& value) {
-  return normalized(
-      {.width = value.width, .magnitude = value.magnitude, .provenance = value.provenance});
-}
+Value scattered(const Value& value) { return Value::divergent(value.width, value.magnitude); }
 
 Value join(const Value& a, const Value& b) {
   if (!a.is_reached()) return b;
@@ -76,7 +71,6 @@ Value join(const Value& a, const Value& b) {
   result.bits = std::min(a.bits, b.bits);
   result.known = std::min({a.known, b.known, capped(std::countr_zero(a.base ^ b.base))});
   result.magnitude = std::max(a.magnitude, b.magnitude);
-  result.provenance |= b.provenance;
   result.runtime_strides |= b.runtime_strides;
   for (unsigned d = 0; d < a.stride.size(); ++d) {
     if ((a.stride[d] ^ b.stride[d]) & low_mask(result.bits)) result.runtime_strides |= 1U << d;

@@ -15,16 +15,6 @@ namespace lanewise::analysis {
 
 enum class ValueKind : std::uint8_t { uniform, affine, divergent };
 
-// Where a value may point if it is used as a generic address.
-enum Provenance : std::uint8_t {
-  kFromGlobal = 1,
-  kFromShared = 2,
-  kFromConstant = 4,
-  kFromLocal = 8,
-  kFromParameter = 16,  // the host made it, so it is global if it is a pointer
-  kFromMemory = 32,     // loaded, so it may be any pointer that the kernel makes
-};
-
 struct Value {
   std::array<std::int64_t, 3> stride{};
   std::uint64_t base = 0;            // its low `known` bits
@@ -33,7 +23,6 @@ struct Value {
   std::uint8_t known = 0;            // at most `bits`
   std::uint8_t magnitude = 0;        // every lane's value is below 2^magnitude
   std::uint8_t runtime_strides = 0;  // bit d: stride[d] is not a constant, and is stored as 0
-  std::uint8_t provenance = 0;
 
   static Value constant(std::uint64_t value, unsigned width);
   // A multiple of 2^zero_bits that is below 2^magnitude.
@@ -67,13 +56,13 @@ constexpr std::int64_t sign_extend(std::uint64_t value, unsigned bits) {
 // Restores the invariants after fields were changed.
 Value normalized(Value value);
 
-// The same range and provenance, and no relation between lanes.
+// The same range, and no relation between lanes.
 Value scattered(const Value& value);
 
 // What holds if all lanes have `a`, or all have `b`.
 Value join(const Value& a, const Value& b);
 
-// Arithmetic modulo 2^width on reached values of one width. Provenance is left to the caller.
+// Arithmetic modulo 2^width on reached values of one width.
 Value add(const Value& a, const Value& b);
 Value subtract(const Value& a, const Value& b);
 Value multiply(const Value& a, const Value& b);

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 #include <utility>
 
 #include "graph/cycles.hpp"
 #include "graph/dominators.hpp"
-#include "profile/attribution.hpp"
+#include "graph/reachable.hpp"
 #include "profile/metrics.hpp"
 #include "ptx/control_flow.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::findings {
 namespace {
@@ -29,10 +29,6 @@ double idle_lanes(const auto& counts) {
   return std::max(0.0, kLanes - static_cast<double>(counts.lanes) / counts.warps);
 }
 
-bool leaves(const ptx::Instruction& instruction) {
-  return instruction.opcode == Opcode::ret || instruction.opcode == Opcode::exit;
-}
-
 // One function's graph, and which divergent branches each block lies under.
 class Flow {
  public:
@@ -45,9 +41,9 @@ class Flow {
     dominators = graph::immediate_dominators(successors_);
     joins_ = graph::immediate_post_dominators(successors_, exits(module));
     causes.resize(counts.size());
-    std::vector<Node> marks(counts.size(), kNoNode);
+    pending.resize(counts.size());
     for (const Node block : order) {
-      if (divergent_issues(block) != 0) add_branch(block, marks);
+      if (divergent_issues(block) != 0) add_branch(block);
     }
     // Lanes that did not meet again where they might have.
     for (const Node block : order) {
@@ -60,7 +56,7 @@ class Flow {
 
   std::uint64_t divergent_issues(Node block) const {
     const auto& instructions = function.blocks[block].instructions;
-    if (instructions.empty() || !profile::is_conditional_branch(instructions.back())) return 0;
+    if (instructions.empty() || !ptx::is_conditional_branch(instructions.back())) return 0;
     return counts[block].instructions.back().divergent;
   }
 
@@ -70,7 +66,7 @@ class Flow {
     if (branch.opcode == Opcode::brx) return Split::many_arms;
     const graph::CycleId cycle = cycles_.innermost[block];
     const auto outside = [&](Node target) { return !cycles_.contains(cycle, target); };
-    if (cycle != graph::kNoCycle && (leaves(branch) || std::ranges::any_of(targets, outside))) {
+    if (cycle != graph::kNoCycle && (is_return(branch) || std::ranges::any_of(targets, outside))) {
       return Split::loop;
     }
     const auto works = [&](Node target) { return !is_empty_arm(target, joins_[block]); };
@@ -83,6 +79,7 @@ class Flow {
   std::vector<Node> dominators;
   std::vector<std::vector<Node>> causes;  // the branches above a block and not above its dominator
   std::map<Node, double> lanes_under;
+  std::vector<double> pending;  // lost in or below each block, and not yet blamed
 
  private:
   std::vector<Node> exits(const ptx::Module& module) const {
@@ -92,7 +89,7 @@ class Flow {
       const bool falls_off =
           block + 1 == counts.size() &&
           (code.empty() || code.back().guard || !transfers_control(module, function, code.back()));
-      if (falls_off || (!code.empty() && leaves(code.back()))) found.push_back(block);
+      if (falls_off || (!code.empty() && is_return(code.back()))) found.push_back(block);
     }
     return found;
   }
@@ -102,7 +99,7 @@ class Flow {
     for (std::size_t steps = 0; block != join && steps < counts.size(); ++steps) {
       const auto& code = function.blocks[block].instructions;
       if (code.size() > 1 || (code.size() == 1 && code[0].guard)) return false;
-      if (code.size() == 1 && code[0].opcode != Opcode::bra) return leaves(code[0]);
+      if (code.size() == 1 && code[0].opcode != Opcode::bra) return is_return(code[0]);
       if (successors_[block].empty()) break;
       block = successors_[block].front();
     }
@@ -110,22 +107,15 @@ class Flow {
   }
 
   // A branch governs the blocks that it reaches before its paths join.
-  void add_branch(Node branch, std::vector<Node>& marks) {
-    std::vector<Node> region;
-    const auto reach_from = [&](Node block) {
-      for (const Node next : successors_[block]) {
-        if (next == joins_[branch] || marks[next] == branch || counts[next].warps == 0) continue;
-        marks[next] = branch;
-        region.push_back(next);
-      }
-    };
-    reach_from(branch);
-    for (std::size_t i = 0; i < region.size(); ++i) reach_from(region[i]);
+  void add_branch(Node branch) {
+    const std::set<Node> region = graph::reachable(
+        successors_, successors_[branch],
+        [&](Node block) { return block != joins_[branch] && counts[block].warps != 0; });
     double warps = 0;
     double lanes = 0;
     for (const Node block : region) {
       const Node dominator = dominators[block];
-      if (dominator == branch || dominator == kNoNode || marks[dominator] != branch) {
+      if (dominator == branch || !region.contains(dominator)) {
         causes[block].push_back(branch);
       }
       const auto size = static_cast<double>(counts[block].instructions.size());
@@ -143,15 +133,14 @@ class Flow {
 class Blame {
  public:
   Blame(const ptx::Module& module, const profile::KernelProfile& kernel) : kernel_(kernel) {
-    for (std::size_t function = 0; function < kernel.functions.size(); ++function) {
-      flows_.emplace_back(module, kernel.functions[function]);
-      pending_.emplace_back(flows_.back().counts.size());
+    for (const engine::FunctionCounts& function : kernel.functions) {
+      Flow& flow = flows_.try_emplace(function.function, module, function).first->second;
       profile::for_each_executed(
-          module, kernel.functions[function],
+          module, function,
           [&](const ptx::Instruction& instruction, const auto& counts, Node block, auto index) {
-            pending_[function][block] += idle_lanes(counts) * counts.warps / kLanes;
+            flow.pending[block] += idle_lanes(counts) * counts.warps / kLanes;
             if (instruction.opcode != Opcode::call) return;
-            calls_[profile::direct_callee(instruction)].emplace_back(function, block, index);
+            calls_[direct_callee(instruction)].push_back({function.function, block, index});
           });
     }
     for (const profile::LaunchShape& shape : kernel.shapes) {
@@ -161,7 +150,7 @@ class Blame {
 
   LaneLosses run() {
     for (int round = 0; round < kMaxRounds && std::exchange(unsettled_, false); ++round) {
-      for (std::size_t function = flows_.size(); function-- > 0;) settle(function);
+      for (std::size_t at = flows_.size(); at-- > 0;) settle(kernel_.functions[at].function);
     }
     LaneLosses result{.partial_warps = partial_warps_};
     for (const auto& [site, loss] : losses_) result.branches.push_back(loss);
@@ -169,12 +158,10 @@ class Blame {
   }
 
  private:
-  using Site = std::tuple<std::size_t, Node, std::uint32_t>;  // function, block, instruction
-
-  void settle(std::size_t function) {
-    const Flow& flow = flows_[function];
+  void settle(ptx::FunctionId function) {
+    Flow& flow = flows_.at(function);
     for (auto block = flow.order.rbegin(); block != flow.order.rend(); ++block) {
-      const double lost = std::exchange(pending_[function][*block], 0);
+      const double lost = std::exchange(flow.pending[*block], 0);
       if (lost < kNegligible) continue;
       const Node dominator = flow.dominators[*block];
       const double idle = idle_lanes(flow.counts[*block]);
@@ -184,8 +171,8 @@ class Blame {
       const double own = added ? lost * (idle - before) / idle : 0;
       if (added) blame_branches(function, flow.causes[*block], own);
       if (dominator != kNoNode) {
-        pending_[function][dominator] += lost - own;
-      } else if (function == 0) {
+        flow.pending[dominator] += lost - own;
+      } else if (function == kernel_.functions[0].function) {
         partial_warps_ += has_partial_warps_ ? lost - own : 0;
       } else {
         blame_callers(function, lost - own, std::max(before, added ? 0 : idle));
@@ -193,8 +180,8 @@ class Blame {
     }
   }
 
-  void blame_branches(std::size_t function, const std::vector<Node>& branches, double lost) {
-    const Flow& flow = flows_[function];
+  void blame_branches(ptx::FunctionId function, const std::vector<Node>& branches, double lost) {
+    const Flow& flow = flows_.at(function);
     double issues = 0;
     for (const Node branch : branches) issues += static_cast<double>(flow.divergent_issues(branch));
     for (const Node branch : branches) {
@@ -205,24 +192,24 @@ class Blame {
   }
 
   // Lanes that were active at the call and idle in the callee are the call's own doing.
-  void blame_callers(std::size_t callee, double lost, double idle) {
-    const std::vector<Site>& sites = sites_of(callee);
+  void blame_callers(ptx::FunctionId callee, double lost, double idle) {
+    const std::vector<ptx::Place>& sites = sites_of(callee);
     const engine::InstructionCounts all = total_at(sites);
     const double inherited = idle > 0 ? std::min(1.0, idle_lanes(all) / idle) : 1;
-    for (const Site& site : sites) {
+    for (const ptx::Place& site : sites) {
       const engine::InstructionCounts& counts = counts_at(site);
       const double share = static_cast<double>(counts.warps) / static_cast<double>(all.warps);
       if (inherited < 1)
         loss_at(site, Split::call, kLanes - idle) += lost * (1 - inherited) * share;
       if (idle_lanes(all) == 0) continue;
-      pending_[std::get<0>(site)][std::get<1>(site)] +=
+      flows_.at(site.function).pending[site.block] +=
           lost * inherited * share * idle_lanes(counts) / idle_lanes(all);
       unsettled_ = true;
     }
   }
 
-  double idle_on_entry(std::size_t function) {
-    if (function != 0) return idle_lanes(total_at(sites_of(function)));
+  double idle_on_entry(ptx::FunctionId function) {
+    if (function != kernel_.functions[0].function) return idle_lanes(total_at(sites_of(function)));
     engine::InstructionCounts launched;
     for (const profile::LaunchShape& shape : kernel_.shapes) {
       launched.warps += shape.blocks * ((shape.block.count() + kLanes - 1) / kLanes);
@@ -232,36 +219,33 @@ class Blame {
   }
 
   // A function that no direct call names was reached through a pointer.
-  const std::vector<Site>& sites_of(std::size_t callee) {
-    const auto direct = calls_.find(kernel_.functions[callee].function);
+  const std::vector<ptx::Place>& sites_of(ptx::FunctionId callee) {
+    const auto direct = calls_.find(callee);
     return direct != calls_.end() ? direct->second : calls_[ptx::kNone];
   }
 
-  const engine::InstructionCounts& counts_at(const Site& site) const {
-    const auto& [function, block, index] = site;
-    return flows_[function].counts[block].instructions[index];
+  const engine::InstructionCounts& counts_at(const ptx::Place& site) const {
+    return flows_.at(site.function).counts[site.block].instructions[site.instruction];
   }
 
-  engine::InstructionCounts total_at(const std::vector<Site>& sites) const {
+  engine::InstructionCounts total_at(const std::vector<ptx::Place>& sites) const {
     engine::InstructionCounts total;
-    for (const Site& site : sites) {
+    for (const ptx::Place& site : sites) {
       total.warps += counts_at(site).warps;
       total.lanes += counts_at(site).lanes;
     }
     return total;
   }
 
-  double& loss_at(const Site& site, Split split, double lanes_under) {
-    const auto& [function, block, index] = site;
-    return losses_.try_emplace(site, LaneLoss{function, block, index, split, 0, lanes_under})
+  double& loss_at(const ptx::Place& site, Split split, double lanes_under) {
+    return losses_.try_emplace(site, LaneLoss{site, split, 0, lanes_under})
         .first->second.warp_instructions;
   }
 
   const profile::KernelProfile& kernel_;
-  std::vector<Flow> flows_;
-  std::vector<std::vector<double>> pending_;  // lost in or below each block, and not yet blamed
-  std::map<ptx::FunctionId, std::vector<Site>> calls_;
-  std::map<Site, LaneLoss> losses_;
+  std::map<ptx::FunctionId, Flow> flows_;
+  std::map<ptx::FunctionId, std::vector<ptx::Place>> calls_;
+  std::map<ptx::Place, LaneLoss> losses_;
   double partial_warps_ = 0;
   bool has_partial_warps_ = false;
   bool unsettled_ = true;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "profile/profile.hpp"
+#include "ptx/place.hpp"
 
 namespace lanewise::findings {
 
@@ -23,9 +24,7 @@ enum class Split : std::uint8_t {
 };
 
 struct LaneLoss {
-  std::size_t function = 0;  // into KernelProfile::functions
-  ptx::BlockId block = 0;
-  std::uint32_t instruction = 0;
+  ptx::Place place;
   Split split = Split::one_arm;
   double warp_instructions = 0;  // idle lanes over all the instructions affected, divided by 32
   double lanes_under = 0;        // the mean active lanes of the code that it governs

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::findings {
 namespace {
@@ -10,10 +11,7 @@ namespace {
 using ptx::Instruction;
 using ptx::Operand;
 
-void merge(Provenance& into, const Provenance& more) {
-  into = {into.thread || more.thread, into.extent || more.extent, into.data || more.data,
-          into.irregular || more.irregular, into.unknown || more.unknown};
-}
+constexpr Provenance kUnknownProvenance{.thread = true, .extent = true, .unknown = true};
 
 bool keeps_order(const Instruction& instruction) {
   using enum ptx::Opcode;
@@ -44,36 +42,25 @@ bool keeps_order(const Instruction& instruction) {
   }
 }
 
-Provenance of_special(ptx::Special special) {
+Provenance of_result(const analysis::Dataflow<Provenance>& values,
+                     const analysis::CallContext& context, const analysis::Step& step) {
   using enum ptx::Special;
-  return {.thread = varies_by_lane(special),
-          .extent = special == ctaid_x || special == ctaid_y || special == ctaid_z};
-}
-
-// A device function's argument, or a call's result.
-bool reads_call_parameter(const ptx::Function& function, const Instruction& instruction) {
-  if (instruction.space != ptx::Space::param || instruction.operands.size() < 2) return false;
-  const Operand& address = instruction.operands[1];
-  return !function.is_kernel ||
-         (address.kind == Operand::Kind::variable &&
-          std::ranges::count(function.parameters, address.id, &Operand::id) == 0);
-}
-
-Provenance of_result(const ptx::Function& function, const Instruction& instruction,
-                     const std::vector<Provenance>& registers) {
+  const Instruction& instruction = context.ssa.instruction_of(step);
   Provenance result;
-  for (const ptx::RegisterId read : registers_read(instruction)) merge(result, registers[read]);
+  for (const analysis::Use& use : context.ssa.uses_of(step))
+    result.add(values.read(context, step, use.cell));
   for (const Operand& operand : instruction.operands) {
-    if (operand.kind == Operand::Kind::special) {
-      merge(result, of_special(static_cast<ptx::Special>(operand.id)));
-    }
-  }
-  if (instruction.opcode == ptx::Opcode::call || reads_call_parameter(function, instruction)) {
-    return {.thread = true, .extent = true, .unknown = true};
+    if (operand.kind != Operand::Kind::special) continue;
+    const auto special = static_cast<ptx::Special>(operand.id);
+    result.add(
+        {.thread = varies_by_lane(special), .extent = special >= ctaid_x && special <= ctaid_z});
   }
   if (effects_of(instruction).reads_memory) {
-    const bool own = result.thread || instruction.space == ptx::Space::local ||
-                     class_of(instruction) == ptx::InstructionClass::atomic;
+    if (instruction.space == ptx::Space::param &&
+        !loads_kernel_parameter(context.ssa.function, instruction))
+      return kUnknownProvenance;
+    const bool own =
+        result.thread || instruction.space == ptx::Space::local || is_atomic(instruction);
     return {.thread = own, .extent = true, .data = own};
   }
   result.irregular |= result.thread && !keeps_order(instruction);
@@ -82,44 +69,46 @@ Provenance of_result(const ptx::Function& function, const Instruction& instructi
 
 }  // namespace
 
-std::vector<Provenance> trace_provenance(const ptx::Function& function) {
-  std::vector<Provenance> registers(function.registers.size());
-  std::vector<std::vector<const Instruction*>> readers(registers.size());
-  std::vector<const Instruction*> pending;
-  for (const ptx::BasicBlock& block : function.blocks) {
-    for (const Instruction& instruction : block.instructions) {
-      for (const auto read : registers_read(instruction)) readers[read].push_back(&instruction);
-      pending.push_back(&instruction);
-    }
-  }
-  for (std::size_t next = 0; next < pending.size(); ++next) {
-    const Instruction& instruction = *pending[next];
-    const Provenance result = of_result(function, instruction, registers);
-    for (const ptx::RegisterId written : registers_written(instruction)) {
-      const Provenance before = registers[written];
-      merge(registers[written], result);
-      if (registers[written] == before) continue;
-      pending.insert(pending.end(), readers[written].begin(), readers[written].end());
-    }
-  }
-  return registers;
+void Provenance::add(const Provenance& more) {
+  *this = {thread || more.thread, extent || more.extent, data || more.data,
+           irregular || more.irregular, unknown || more.unknown};
 }
 
-std::uint32_t deciding_instruction(const ptx::BasicBlock& block, std::uint32_t branch,
-                                   const std::vector<Provenance>& registers) {
+Provenances::Provenances(analysis::ModuleSsa& module, ptx::FunctionId kernel)
+    : module_(module.module()) {
+  try {
+    contexts_ = &module.contexts(kernel);
+  } catch (const InputError&) {
+    return;
+  }
+  values_.emplace(*contexts_, kUnknownProvenance, of_result);
+}
+
+Provenance Provenances::of(ptx::Place place, ptx::RegisterId reg) const {
+  if (!values_) return kUnknownProvenance;
+  Provenance all;
+  contexts_->for_each_copy(place, [&](analysis::ContextId id, analysis::StepId step) {
+    const analysis::CallContext& context = contexts_->all[id];
+    all.add(values_->read(context, context.ssa.steps[step], reg));
+  });
+  return all;
+}
+
+ptx::Place Provenances::deciding_instruction(ptx::Place branch) const {
   using enum ptx::Opcode;
-  std::vector<ptx::RegisterId> wanted = registers_read(block.instructions[branch]);
+  std::vector<ptx::RegisterId> wanted = registers_read(instruction_at(module_, branch));
   bool combined = false;
-  for (std::uint32_t index = branch; index-- > 0 && wanted.size() == 1;) {
-    const Instruction& instruction = block.instructions[index];
+  for (ptx::Place at = branch; at.instruction-- > 0 && wanted.size() == 1;) {
+    const Instruction& instruction = instruction_at(module_, at);
     if (std::ranges::count(registers_written(instruction), wanted[0]) == 0) continue;
     const ptx::Opcode opcode = instruction.opcode;
-    if (opcode == setp && combined) return index;
+    if (opcode == setp && combined) return at;
     if (opcode != and_ && opcode != or_ && opcode != not_) break;
     combined |= opcode != not_;
     wanted = registers_read(instruction);
     std::erase_if(wanted, [&](ptx::RegisterId id) {
-      return !registers[id].thread || registers[id].is_bounds_check();
+      const Provenance provenance = of(at, id);
+      return !provenance.thread || provenance.is_bounds_check();
     });
   }
   return branch;

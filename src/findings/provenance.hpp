@@ -1,11 +1,11 @@
-// What each register of a function is computed from, whatever the path. It serves to word advice
+// What each value of a kernel is computed from. It serves to word advice
 // and to tell a bounds check from other branches; nothing that must be right depends on it.
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <optional>
 
-#include "ptx/module.hpp"
+#include "analysis/dataflow.hpp"
 
 namespace lanewise::findings {
 
@@ -14,8 +14,9 @@ struct Provenance {
   bool extent = false;     // the block's index, a parameter, or memory that all lanes read alike
   bool data = false;       // memory that each lane reads for itself
   bool irregular = false;  // an operation that does not keep the order of the threads' indices
-  bool unknown = false;    // an argument or the result of a call, which may be any of those
+  bool unknown = false;    // a value that cannot be followed, which may be any of those
 
+  void add(const Provenance& more);
   bool operator==(const Provenance&) const = default;
 
   // Like `i < n`: true for the threads up to some place in the grid, and false for the rest.
@@ -23,13 +24,23 @@ struct Provenance {
   bool is_bounds_check() const { return may_be_bounds_check() && !unknown; }
 };
 
-// One for each register.
-std::vector<Provenance> trace_provenance(const ptx::Function& function);
+class Provenances {
+ public:
+  // All is unknown in a kernel that the analysis refuses. `module` must outlive this.
+  Provenances(analysis::ModuleSsa& module, ptx::FunctionId kernel);
 
-// Compilers merge `if (i >= n) return; if (odd) ...` into one branch on the first line. This is the
-// index of the comparison that really splits the warp, where just one of those that a branch
-// combines does; otherwise `branch` itself.
-std::uint32_t deciding_instruction(const ptx::BasicBlock& block, std::uint32_t branch,
-                                   const std::vector<Provenance>& registers);
+  // Of a register that the instruction reads.
+  Provenance of(ptx::Place place, ptx::RegisterId reg) const;
+
+  // Compilers merge `if (i >= n) return; if (odd) ...` into one branch on the first line. This is
+  // the comparison that really splits the warp, where just one of those that a branch combines
+  // does; otherwise `branch` itself.
+  ptx::Place deciding_instruction(ptx::Place branch) const;
+
+ private:
+  const ptx::Module& module_;
+  const analysis::CallContexts* contexts_ = nullptr;
+  std::optional<analysis::Dataflow<Provenance>> values_;
+};
 
 }  // namespace lanewise::findings

@@ -69,7 +69,7 @@ class Finder {
 
  private:
   const ptx::Instruction& code(const Verdict& verdict) const {
-    return analysis::instruction_at(*verdicts_.module, verdict.site);
+    return ptx::instruction_at(*verdicts_.module, verdict.site);
   }
 
   void add(Rule rule, const Verdict& verdict, double cost, std::string message) {
@@ -181,7 +181,7 @@ class Finder {
 
   const KernelVerdicts& verdicts_;
   std::map<std::tuple<std::string, std::uint32_t, Rule>, Group> groups_;
-  std::set<std::pair<analysis::Site, bool>> told_;
+  std::set<std::pair<ptx::Place, bool>> told_;
 };
 
 }  // namespace

@@ -66,7 +66,7 @@ struct Stop {
   bool is_plain;
 };
 
-std::vector<Stop> stops_of(const analysis::Explanation& explanation, const analysis::Site& subject,
+std::vector<Stop> stops_of(const analysis::Explanation& explanation, const ptx::Place& subject,
                            const LineOf& line_of) {
   const std::vector<Link>& links = explanation.links;
   const Location& subject_line = line_of(subject);
@@ -91,7 +91,7 @@ std::vector<Stop> stops_of(const analysis::Explanation& explanation, const analy
 }  // namespace
 
 std::vector<Note> notes_of(const ptx::Module& module, const analysis::Explanation& explanation,
-                           const analysis::Site& subject, const LineOf& line_of) {
+                           const ptx::Place& subject, const LineOf& line_of) {
   std::vector<Stop> stops = stops_of(explanation, subject, line_of);
   if (stops.size() > kMaxNotes)
     std::erase_if(stops, [](const Stop& stop) { return stop.is_plain; });
@@ -99,7 +99,7 @@ std::vector<Note> notes_of(const ptx::Module& module, const analysis::Explanatio
   if (too_long) stops.erase(stops.begin() + 1, stops.end() - (kMaxNotes - 1));
   std::vector<Note> notes;
   for (Stop& stop : stops) {
-    const ptx::Instruction& instruction = analysis::instruction_at(module, stop.link->site);
+    const ptx::Instruction& instruction = ptx::instruction_at(module, stop.link->site);
     const bool follows_gap = notes.size() == 1 && (too_long || explanation.abridged);
     notes.push_back(
         {std::move(stop.where), (follows_gap ? "after more steps, " : "") +

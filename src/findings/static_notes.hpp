@@ -15,10 +15,10 @@ struct Note {
   std::string text;
 };
 
-using LineOf = std::function<const Location&(const analysis::Site&)>;
+using LineOf = std::function<const Location&(const ptx::Place&)>;
 
 // From the source of the divergence on. `subject` is the place that is being explained.
 std::vector<Note> notes_of(const ptx::Module& module, const analysis::Explanation& explanation,
-                           const analysis::Site& subject, const LineOf& line_of);
+                           const ptx::Place& subject, const LineOf& line_of);
 
 }  // namespace lanewise::findings

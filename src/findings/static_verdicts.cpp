@@ -5,17 +5,15 @@
 
 #include "analysis/block_frequencies.hpp"
 #include "analysis/divergence.hpp"
-#include "analysis/frames.hpp"
-#include "analysis/synchronization.hpp"
 #include "analysis/transfer.hpp"
 #include "profile/attribution.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::findings {
 namespace {
 
 using analysis::Divergence;
 using analysis::Scope;
-using analysis::Site;
 
 profile::KernelProfile unlaunched(const profile::Profile& subject, const ptx::Module& module,
                                   const std::vector<ptx::FunctionId>& functions) {
@@ -41,14 +39,12 @@ class Judge {
   }
 
   KernelVerdicts judge() && {
-    for (const Site& site : proof_.sites()) {
-      const ptx::Instruction& code = analysis::instruction_at(module_, site);
-      if (analysis::is_conditional_branch(code)) add_branch(site);
-      for (const analysis::Access& access : analysis::accesses_of(code)) add_access(site, access);
+    for (const ptx::Place& site : proof_.sites()) {
+      const ptx::Instruction& code = ptx::instruction_at(module_, site);
+      if (ptx::is_conditional_branch(code)) add_branch(site);
+      for (const analysis::Access& access : proof_.accesses(site)) add_access(site, access);
       add_hazard(site, code);
-      if (code.opcode == ptx::Opcode::unknown || analysis::calls_unknown_code(module_, code)) {
-        verdicts_.unknowns.push_back(verdict_at(site));
-      }
+      if (ptx::runs_unknown_code(module_, code)) verdicts_.unknowns.push_back(verdict_at(site));
       for (const ptx::RegisterId reg : ptx::registers_written(code)) {
         const analysis::Value value = proof_.written(site, reg);
         if (value.is_reached()) verdicts_.values.push_back({site, reg, value});
@@ -67,13 +63,14 @@ class Judge {
         .first->second;
   }
 
-  const Location& line_of(const Site& site) const {
+  const Location& line_of(const ptx::Place& site) const {
     return attribution_.at(positions_.at(site.function), site.block, site.instruction).line;
   }
 
-  std::vector<Note> notes(const analysis::Explanation& explanation, const Site& subject) const {
+  std::vector<Note> notes(const analysis::Explanation& explanation,
+                          const ptx::Place& subject) const {
     return notes_of(module_, explanation, subject,
-                    [this](const Site& at) -> const Location& { return line_of(at); });
+                    [this](const ptx::Place& at) -> const Location& { return line_of(at); });
   }
 
   const engine::BlockCounts* counts_of(ptx::FunctionId function, ptx::BlockId block) const {
@@ -81,11 +78,11 @@ class Judge {
     return found == observations_->functions.end() ? nullptr : &found->second->blocks[block];
   }
 
-  Verdict verdict_at(const Site& site) const {
+  Verdict verdict_at(const ptx::Place& site) const {
     Verdict verdict{.site = site,
                     .line = line_of(site),
                     .ptx = ptx::ptx_location(module_, module_.functions[site.function],
-                                             analysis::instruction_at(module_, site)),
+                                             ptx::instruction_at(module_, site)),
                     .frequency = frequencies_.at(site.function)[site.block]};
     if (observations_) {
       const engine::BlockCounts* counts = counts_of(site.function, site.block);
@@ -96,7 +93,7 @@ class Judge {
   }
 
   // `if (threadIdx.x >= n) return;`, in a kernel that is meant for one block.
-  bool guards_block(const Site& site) {
+  bool guards_block(const ptx::Place& site) {
     const analysis::Ssa& ssa = ssa_.function(site.function);
     const analysis::Step& branch = ssa.steps[ssa.step_at(site.block, site.instruction)];
     if (!ssa.flow.nodes[branch.node].exits_early) return false;
@@ -104,7 +101,7 @@ class Judge {
     if (source.kind != analysis::StepKind::instruction) return false;
     const ptx::Instruction& compare = ssa.instruction_of(source);
     if (!analysis::is_ordering(compare) || compare.operands.size() != 3) return false;
-    const Site at{site.function, ssa.flow.nodes[source.node].block, source.index};
+    const ptx::Place at{site.function, ssa.flow.nodes[source.node].block, source.index};
     analysis::Value index = under(Scope::row).operand(at, compare.operands[1]);
     analysis::Value bound = under(Scope::row).operand(at, compare.operands[2]);
     if (index.is_uniform()) std::swap(index, bound);
@@ -112,21 +109,21 @@ class Judge {
            ssa.flow.cycle_of(branch.node) == analysis::kNoCycle;
   }
 
-  BranchKind kind_of(const Site& site) {
+  BranchKind kind_of(const ptx::Place& site) {
     if (proof_.is_uniform_branch(site)) return BranchKind::uniform;
     if (under(Scope::row).is_uniform_branch(site)) return BranchKind::block_shape;
     const bool at_bounds = under(Scope::interior).is_uniform_branch(site) || guards_block(site);
     return at_bounds ? BranchKind::bounds : BranchKind::divergent;
   }
 
-  void add_branch(const Site& site) {
+  void add_branch(const ptx::Place& site) {
     BranchVerdict& branch = verdicts_.branches.emplace_back(verdict_at(site), kind_of(site));
     // The reason that remains under the mildest assumptions is the one that matters.
     const Divergence& by = branch.kind == BranchKind::divergent ? under(Scope::interior) : proof_;
     branch.notes = notes(by.explain_branch(site), site);
   }
 
-  void add_access(const Site& site, const analysis::Access& access) {
+  void add_access(const ptx::Place& site, const analysis::Access& access) {
     AccessVerdict verdict{verdict_at(site), access.kind, access.bytes};
     const Divergence* by = &under(Scope::row);
     verdict.address = by->operand(site, *access.address);
@@ -145,17 +142,17 @@ class Judge {
     verdicts_.accesses.push_back(std::move(verdict));
   }
 
-  bool needs_whole_warp(const Site& site, const ptx::Instruction& code) const {
-    const ptx::Operand* mask = analysis::member_mask(code);
+  bool needs_whole_warp(const ptx::Place& site, const ptx::Instruction& code) const {
+    const ptx::Operand* mask = ptx::member_mask(code);
     if (mask == nullptr) return code.has(ptx::Modifier::aligned);
     const analysis::Value members = analysis::resize(proof_.operand(site, *mask), 32);
     return members.is_constant() && members.base == analysis::low_mask(analysis::kWarpLanes);
   }
 
-  void add_hazard(const Site& site, const ptx::Instruction& code) {
-    const bool is_barrier = analysis::is_barrier(code);
+  void add_hazard(const ptx::Place& site, const ptx::Instruction& code) {
+    const bool is_barrier = ptx::is_barrier(code);
     if (!is_barrier && !needs_whole_warp(site, code)) return;
-    const Scope scope = analysis::is_block_barrier(code) ? Scope::block : Scope::row;
+    const Scope scope = ptx::is_block_barrier(code) ? Scope::block : Scope::row;
     const std::optional<analysis::Absence> absence = under(scope).absence(site);
     if (!absence) return;
     Hazard& hazard = verdicts_.hazards.emplace_back(verdict_at(site), is_barrier,

@@ -18,7 +18,7 @@
 namespace lanewise::findings {
 
 struct Verdict {
-  analysis::Site site;
+  ptx::Place site;
   Location line;
   Location ptx;
   double frequency = 0;  // estimated executions for each thread
@@ -51,11 +51,11 @@ struct AccessVerdict : Verdict {
 struct Hazard : Verdict {
   bool is_barrier = false;
   bool others_have_ended = false;
-  analysis::Site choice;
+  ptx::Place choice;
 };
 
 struct WrittenValue {
-  analysis::Site site;
+  ptx::Place site;
   ptx::RegisterId reg = 0;
   analysis::Value value;
 };

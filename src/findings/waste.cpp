@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "findings/provenance.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::findings {
 namespace {
@@ -39,7 +40,7 @@ double wasted_passes(const ptx::Instruction& instruction, const engine::Traffic&
   if (memory == Memory::local) return passes;
   // The gaps that idle lanes leave in a dense access are the branch's doing, not the address's.
   // Such an access takes at most a sector for each byte of one lane's.
-  const unsigned dense = bytes_of(instruction.type()) * instruction.vector_width();
+  const unsigned dense = access_bytes(instruction);
   if (memory == Memory::global && traffic.passes <= dense * traffic.requests) return 0;
   const bool excessive =
       memory == Memory::shared ? passes >= kLeastExcess * ideal : passes > kLeastExcess * ideal;
@@ -54,18 +55,16 @@ class KernelInspector {
         kernel_(profile.kernels[index]),
         module_(profile.module_of(kernel_)),
         attribution_(attribution),
-        threshold_(kLeastShareOfKernel * kernel_work) {
-    for (const engine::FunctionCounts& counts : kernel_.functions) {
-      provenance_.push_back(trace_provenance(module_.functions[counts.function]));
-    }
+        threshold_(kLeastShareOfKernel * kernel_work),
+        ssa_(module_) {
+    for (const engine::FunctionCounts& counts : kernel_.functions)
+      positions_.emplace(counts.function, positions_.size());
   }
 
   std::vector<WastefulLine> run() {
     const LaneLosses losses = blame_lost_lanes(module_, kernel_);
     for (const LaneLoss& loss : losses.branches) note_loss(loss);
-    for (std::size_t function = 0; function < kernel_.functions.size(); ++function) {
-      note_traffic(function);
-    }
+    for (const engine::FunctionCounts& function : kernel_.functions) note_traffic(function);
     note_partial_warps(losses.partial_warps);
 
     std::vector<WastefulLine> found;
@@ -86,8 +85,14 @@ class KernelInspector {
     std::vector<Waste> others;
   };
 
-  Line& line_at(std::size_t function, ptx::BlockId block, std::uint32_t index) {
-    const profile::Place& place = attribution_.at(function, block, index);
+  // Only kernels that waste something need them.
+  const Provenances& provenances() {
+    return provenances_ ? *provenances_ : provenances_.emplace(ssa_, kernel_.functions[0].function);
+  }
+
+  Line& line_at(ptx::Place at) {
+    const profile::Place& place =
+        attribution_.at(positions_.at(at.function), at.block, at.instruction);
     return lines_.try_emplace({place.line.file, place.line.line}, Line{&place}).first->second;
   }
 
@@ -101,15 +106,14 @@ class KernelInspector {
   }
 
   void note_loss(const LaneLoss& loss) {
-    const engine::FunctionCounts& function = kernel_.functions[loss.function];
-    const ptx::BasicBlock& block = module_.functions[function.function].blocks[loss.block];
-    const auto& counts = function.blocks[loss.block].instructions[loss.instruction];
-    const std::vector<ptx::RegisterId> read = registers_read(block.instructions[loss.instruction]);
-    const Provenance condition = read.empty() ? Provenance{} : provenance_[loss.function][read[0]];
+    const ptx::Place at = loss.place;
+    const engine::FunctionCounts& function = kernel_.functions[positions_.at(at.function)];
+    const auto& counts = function.blocks[at.block].instructions[at.instruction];
+    const std::vector<ptx::RegisterId> read = registers_read(instruction_at(module_, at));
+    const Provenance condition = read.empty() ? Provenance{} : provenances().of(at, read[0]);
     if (loss.split != Split::call && is_harmless_guard(loss, condition, counts)) return;
 
-    Line& line = line_at(loss.function, loss.block,
-                         deciding_instruction(block, loss.instruction, provenance_[loss.function]));
+    Line& line = line_at(provenances().deciding_instruction(at));
     DivergenceEvidence& evidence = line.divergence;
     evidence.lost += loss.warp_instructions;
     evidence.depends_on_data |= condition.data;
@@ -126,7 +130,7 @@ class KernelInspector {
     if (!was_loop) evidence.split = loss.split;
   }
 
-  void note_traffic(std::size_t function) {
+  void note_traffic(const engine::FunctionCounts& function) {
     std::map<ptx::RegisterId, std::set<std::int64_t>> offsets;
     const auto note_offset = [&](const ptx::Instruction& instruction, const auto& counts, auto...) {
       const ptx::Operand* address = address_of(instruction, Memory::global);
@@ -140,25 +144,26 @@ class KernelInspector {
     };
     const auto note = [&](const ptx::Instruction& instruction,
                           const engine::InstructionCounts& counts, auto block, auto index) {
+      const ptx::Place place{function.function, block, index};
       for (const Memory memory : profile::kMemories) {
         const double wasted = wasted_passes(instruction, traffic_of(counts, memory), memory);
         if (wasted <= 0) continue;
         const Direction direction = direction_of(instruction, memory);
         // Stores alone to local memory are the arguments of printf.
         if (memory == Memory::local && direction != Direction::load) continue;
-        auto& [evidence, work] = line_at(function, block, index).traffic[{memory, direction}];
+        auto& [evidence, work] = line_at(place).traffic[{memory, direction}];
         work += kWorkPerPass * wasted;
         evidence.memory = memory;
         evidence.direction = direction;
         profile::add_traffic(evidence.traffic, traffic_of(counts, memory));
         if (const ptx::Operand* address = address_of(instruction, memory)) {
-          evidence.depends_on_data |= provenance_[function][address->id].data;
+          evidence.depends_on_data |= provenances().of(place, address->id).data;
           evidence.in_records |= has_neighbour(*address);
         }
       }
     };
-    profile::for_each_executed(module_, kernel_.functions[function], note_offset);
-    profile::for_each_executed(module_, kernel_.functions[function], note);
+    profile::for_each_executed(module_, function, note_offset);
+    profile::for_each_executed(module_, function, note);
   }
 
   // This is the launch's fault and no line's, so it stands at the kernel's first.
@@ -172,7 +177,7 @@ class KernelInspector {
     const auto& blocks = kernel_.functions.front().blocks;
     const auto first =
         std::ranges::find_if(blocks, [](auto& b) { return !b.instructions.empty(); });
-    line_at(0, first - blocks.begin(), 0)
+    line_at({kernel_.functions[0].function, ptx::BlockId(first - blocks.begin()), 0})
         .others.push_back(
             {WasteKind::partial_warps, lost, explain_partial_warps(worst.block.count(), lost)});
   }
@@ -198,7 +203,9 @@ class KernelInspector {
   const ptx::Module& module_;
   const profile::Attribution& attribution_;
   double threshold_;
-  std::vector<std::vector<Provenance>> provenance_;  // for each function that ran
+  std::map<ptx::FunctionId, std::size_t> positions_;  // in the kernel's functions
+  analysis::ModuleSsa ssa_;
+  std::optional<Provenances> provenances_;
   std::map<std::pair<std::string, std::uint32_t>, Line> lines_;
 };
 

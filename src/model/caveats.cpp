@@ -6,6 +6,7 @@
 #include <set>
 
 #include "profile/attribution.hpp"
+#include "ptx/predicates.hpp"
 #include "support/text.hpp"
 
 namespace lanewise::model {
@@ -36,7 +37,7 @@ Survey survey(const Subject& subject) {
           if (counts.global.passes != 0 && std::ranges::none_of(subject.kernel.samples, saw_it))
             found.untraced_sectors += counts.global.passes;
           if (instruction.opcode == ptx::Opcode::nanosleep) found.unpriced.insert("nanosleep");
-          const ptx::FunctionId callee = profile::direct_callee(instruction);
+          const ptx::FunctionId callee = ptx::direct_callee(instruction);
           if (callee != ptx::kNone && !subject.module.functions[callee].is_defined())
             found.unpriced.insert(subject.module.functions[callee].name);
         });

@@ -9,6 +9,7 @@
 #include "model/predict.hpp"
 #include "profile/metrics.hpp"
 #include "ptx/control_flow.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::model {
 namespace {
@@ -27,9 +28,9 @@ ptx::Extent block_of(const ptx::Function& kernel) {
   return {std::min(most[0] * most[1] * most[2], kUsualBlock), 1, 1};
 }
 
-void add_traffic(const analysis::Divergence& divergence, const analysis::Site& site,
-                 const ptx::Instruction& instruction, engine::InstructionCounts& counts) {
-  for (const analysis::Access& access : analysis::accesses_of(instruction)) {
+void add_traffic(const analysis::Divergence& divergence, const ptx::Place& site,
+                 engine::InstructionCounts& counts) {
+  for (const analysis::Access& access : divergence.accesses(site)) {
     const analysis::AccessShape shape =
         classify(access, divergence.operand(site, *access.address), divergence.threads());
     if (shape.space == ptx::Space::shared) {
@@ -58,7 +59,7 @@ std::vector<double> warp_frequencies(const ptx::Module& module, ptx::FunctionId 
     if (above == graph::kNoNode || lanes[above] <= 0) continue;
     const std::vector<ptx::Instruction>& code = function.blocks[above].instructions;
     const bool diverges =
-        !code.empty() && profile::is_conditional_branch(code.back()) &&
+        !code.empty() && ptx::is_conditional_branch(code.back()) &&
         !divergence.is_uniform_branch({id, above, static_cast<std::uint32_t>(code.size() - 1)});
     const double share = lanes[block] / lanes[above];
     warps[block] =
@@ -95,7 +96,7 @@ Prediction estimate(const Device& device, const ptx::Module& module, ptx::Functi
       const std::vector<ptx::Instruction>& code = module.functions[id].blocks[b].instructions;
       counts.instructions.assign(code.size(), {counts.warps, counts.lanes});
       for (std::uint32_t i = 0; counts.warps != 0 && i < code.size(); ++i)
-        add_traffic(divergence, {id, b, i}, code[i], counts.instructions[i]);
+        add_traffic(divergence, {id, b, i}, counts.instructions[i]);
     }
   }
   Prediction prediction = predict(device, module, counted, options);

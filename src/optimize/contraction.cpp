@@ -110,7 +110,7 @@ ptx::Function with_explicit_rounding(const ptx::Module& module, ptx::FunctionId 
   const std::vector<analysis::Contraction> contractions =
       analysis::find_contractions(module, function);
   const analysis::Expansions expansions = expand(result, contractions);
-  std::set<analysis::Site> contracted;
+  std::set<ptx::Place> contracted;
   for (const analysis::Contraction& contraction : contractions) contracted.insert(contraction.sum);
   // ptxas makes better code of a multiply with no rounding, so it stays so unless a sum may too.
   const bool pins_products =
@@ -121,7 +121,7 @@ ptx::Function with_explicit_rounding(const ptx::Module& module, ptx::FunctionId 
   for (const ptx::Type type : expansions.registers)
     result.registers.push_back({stem + std::to_string(result.registers.size()), type});
 
-  for (analysis::Site site{function}; site.block < result.blocks.size(); ++site.block) {
+  for (ptx::Place site{function}; site.block < result.blocks.size(); ++site.block) {
     std::vector<Instruction>& code = result.blocks[site.block].instructions;
     std::vector<Instruction> written = std::exchange(code, {});
     for (site.instruction = 0; site.instruction < written.size(); ++site.instruction) {

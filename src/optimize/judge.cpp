@@ -121,7 +121,7 @@ std::string Judge::find_change_of_rounding(const ptx::Function& pinned) const {
     return "";
   const Contractions before(*module_, kernel_, device_.architecture);
   constexpr const char* kKept = "in a way that a rewrite could not keep";
-  if (const std::vector<analysis::Site> sums = before.departures(); !sums.empty()) {
+  if (const std::vector<ptx::Place> sums = before.departures(); !sums.empty()) {
     const Location where = source_locations(*module_, module_->functions[sums[0].function],
                                             instruction_at(*module_, sums[0]))
                                .back();

@@ -43,7 +43,7 @@ Contractions::Contractions(const ptx::Module& module, ptx::FunctionId kernel,
     if (arithmetic == Arithmetic::none) continue;
     if (arithmetic != Arithmetic::multiply) ++additions_[arithmetic == Arithmetic::fused ? 1 : 0];
     if (!made.from) continue;
-    const analysis::Site site{made.from.function, made.from.block, made.from.instruction};
+    const ptx::Place site{made.from.function, made.from.block, made.from.instruction};
     const ptx::Instruction& from = instruction_at(module, site);
     const bool adds = (from.opcode == ptx::Opcode::add || from.opcode == ptx::Opcode::sub) &&
                       ptx::is_float(from.type());
@@ -56,10 +56,10 @@ Contractions::Contractions(const ptx::Module& module, ptx::FunctionId kernel,
   }
 }
 
-std::map<analysis::Site, analysis::Contraction> Contractions::expected() const {
+std::map<ptx::Place, analysis::Contraction> Contractions::expected() const {
   std::set<ptx::FunctionId> functions;
   for (const auto& [site, forms] : sums_) functions.insert(site.function);
-  std::map<analysis::Site, analysis::Contraction> expected;
+  std::map<ptx::Place, analysis::Contraction> expected;
   for (const ptx::FunctionId function : functions) {
     for (const analysis::Contraction& each : analysis::find_contractions(module_, function))
       expected[each.sum] = each;
@@ -72,9 +72,9 @@ bool Contractions::chose_other(const analysis::Contraction& expected) const {
   return expected.is_absorbed && products_.contains(expected.product);
 }
 
-std::vector<analysis::Site> Contractions::departures() const {
-  const std::map<analysis::Site, analysis::Contraction> by_rule = expected();
-  std::vector<analysis::Site> sites;
+std::vector<ptx::Place> Contractions::departures() const {
+  const std::map<ptx::Place, analysis::Contraction> by_rule = expected();
+  std::vector<ptx::Place> sites;
   for (const auto& [site, forms] : sums_) {
     const auto found = by_rule.find(site);
     const bool is_fused = found != by_rule.end();
@@ -92,7 +92,7 @@ std::set<std::uint32_t> Contractions::lines_that_chose_other() const {
   return lines;
 }
 
-std::optional<analysis::Site> Contractions::first_changed_in(const Contractions& copy) const {
+std::optional<ptx::Place> Contractions::first_changed_in(const Contractions& copy) const {
   std::map<std::uint32_t, Forms> copied;
   for (const std::uint32_t line : copy.fma_lines_) copied[line].fused = true;
   for (const auto& [site, forms] : copy.sums_) {

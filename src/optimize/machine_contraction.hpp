@@ -23,7 +23,7 @@ class Contractions {
   std::size_t sums() const { return sums_.size(); }
 
   // Those of them that ptxas treats otherwise than the rule says.
-  std::vector<analysis::Site> departures() const;
+  std::vector<ptx::Place> departures() const;
 
   // Whether each sum of a rewrite is treated as it was here. Instructions are known by
   // their line of PTX, which they keep through every pass.
@@ -31,7 +31,7 @@ class Contractions {
 
   // The first unrounded sum, in any function, that a copy of the kernel rounds otherwise, whether
   // the copy leaves it unrounded or writes it out. No two instructions here may share a line.
-  std::optional<analysis::Site> first_changed_in(const Contractions& copy) const;
+  std::optional<ptx::Place> first_changed_in(const Contractions& copy) const;
 
   // Whether both have as many floating adds, and as many FMAs.
   bool adds_like(const Contractions& other) const { return additions_ == other.additions_; }
@@ -45,16 +45,16 @@ class Contractions {
     bool operator==(const Forms&) const = default;
   };
 
-  std::map<analysis::Site, analysis::Contraction> expected() const;
+  std::map<ptx::Place, analysis::Contraction> expected() const;
   bool chose_other(const analysis::Contraction& expected) const;
   std::map<std::uint32_t, bool> fused_by_line() const;
   std::set<std::uint32_t> lines_that_chose_other() const;
 
   const ptx::Module& module_;
   ptx::FunctionId kernel_;
-  std::map<analysis::Site, Forms> sums_;
+  std::map<ptx::Place, Forms> sums_;
   std::set<std::uint32_t> fma_lines_;       // of fma instructions that stayed so
-  std::set<analysis::Site> products_;       // that are still multiplied by themselves
+  std::set<ptx::Place> products_;           // that are still multiplied by themselves
   std::array<std::size_t, 2> additions_{};  // separate, and fused
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "analysis/synchronization.hpp"
 #include "model/predict.hpp"
 #include "optimize/contraction.hpp"
 #include "optimize/fuse/fuse.hpp"
@@ -12,6 +11,7 @@
 #include "optimize/order.hpp"
 #include "optimize/races.hpp"
 #include "optimize/uniform.hpp"
+#include "ptx/predicates.hpp"
 #include "ptx/printer.hpp"
 #include "ptx/verifier.hpp"
 
@@ -29,7 +29,7 @@ unsigned default_trials(const ptx::Function& kernel) {
 
 const ptx::Instruction* branch_of(const ptx::BasicBlock& block) {
   const bool has_one =
-      !block.instructions.empty() && analysis::is_conditional_branch(block.instructions.back());
+      !block.instructions.empty() && ptx::is_conditional_branch(block.instructions.back());
   return has_one ? &block.instructions.back() : nullptr;
 }
 

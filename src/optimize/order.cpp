@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "analysis/flow_graph.hpp"
 #include "analysis/holds.hpp"
 #include "engine/run/warp.hpp"
+#include "graph/reachable.hpp"
 #include "ptx/control_flow.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 #include "support/demangle.hpp"
 
 namespace lanewise::optimize {
@@ -21,9 +22,8 @@ using ptx::Opcode;
 // printf and malloc are among the functions whose code is not here.
 std::string describe_call(const ptx::Module& module, const ptx::Function& caller,
                           const Instruction& call) {
-  const ptx::Operand& target = call.operands[1];
-  if (target.kind != ptx::Operand::Kind::function) return "an indirect call";
-  const ptx::Function& callee = module.functions[target.id];
+  if (direct_callee(call) == ptx::kNone) return "an indirect call";
+  const ptx::Function& callee = module.functions[direct_callee(call)];
   if (callee.is_defined() || ptx::transfers_control(module, caller, call)) return "";
   return "a call of " + demangle(callee.name);
 }
@@ -61,12 +61,6 @@ bool runs_each_block_once(const analysis::FlowGraph& flow) {
   return flow.cycles.empty();
 }
 
-bool is_printf(const ptx::Module& module, const Instruction& instruction) {
-  return instruction.opcode == Opcode::call &&
-         instruction.operands[1].kind == ptx::Operand::Kind::function &&
-         module.functions[instruction.operands[1].id].name == "vprintf";
-}
-
 }  // namespace
 
 std::vector<bool> find_read_registers(const ptx::Function& function) {
@@ -86,7 +80,7 @@ std::vector<bool> find_read_registers(const ptx::Function& function) {
 
 bool is_order_dependent_atomic(const Instruction& instruction, const std::vector<bool>& is_read) {
   using enum ptx::Modifier;
-  if (ptx::class_of(instruction) != ptx::InstructionClass::atomic) return false;
+  if (!is_atomic(instruction)) return false;
   if (instruction.has(exch) || instruction.has(cas) ||
       (instruction.has(add) && ptx::is_float(instruction.type())))
     return true;
@@ -113,15 +107,11 @@ std::string find_order_dependence(const ptx::Module& module) {
 }
 
 bool warps_keep_their_order(const ptx::Module& module, const ptx::Function& version) {
-  const auto is_shared = [](const auto& each) {
-    return each.space == ptx::Space::shared || each.space == ptx::Space::shared_cluster;
-  };
+  const auto is_shared = [](const auto& each) { return ptx::is_shared(each.space); };
   unsigned witnesses = 0;
   const auto is_obstacle = [&](const Instruction& instruction) {
     if (is_shared(instruction) || instruction.opcode == Opcode::brx) return true;
-    if (ptx::class_of(instruction) == ptx::InstructionClass::atomic ||
-        is_printf(module, instruction))
-      return ++witnesses > 1;
+    if (is_atomic(instruction) || is_printf(module, instruction)) return ++witnesses > 1;
     const ptx::Effects effects = ptx::effects_of(instruction);
     return effects.ordered || effects.convergent;
   };
@@ -144,19 +134,14 @@ bool rejoins_without_effects(const ptx::Module& module, const ptx::Function& ker
     effects.reads_memory = effects.reads_carry = effects.writes_carry = false;
     return instruction.opcode != Opcode::bra && !effects.is_pure();
   };
-  std::set<Node> seen{join};
-  for (std::vector<Node> work = flow.successors[top]; !work.empty();) {
-    const Node node = work.back();
-    work.pop_back();
-    if (!seen.insert(node).second) continue;
-    const analysis::FlowNode& inner = flow.nodes[node];
-    if (inner.block == ptx::kNone || inner.exits_early || flow.successors[node].empty() ||
-        !flow.dominates(top, node) ||
-        std::ranges::any_of(kernel.blocks[inner.block].instructions, has_effect))
-      return false;
-    work.insert(work.end(), flow.successors[node].begin(), flow.successors[node].end());
-  }
-  return true;
+  const auto precedes_join = [&](Node node) { return node != join; };
+  return std::ranges::none_of(
+      graph::reachable(flow.successors, flow.successors[top], precedes_join), [&](Node node) {
+        const analysis::FlowNode& inner = flow.nodes[node];
+        return inner.block == ptx::kNone || inner.exits_early || flow.successors[node].empty() ||
+               !flow.dominates(top, node) ||
+               std::ranges::any_of(kernel.blocks[inner.block].instructions, has_effect);
+      });
 }
 
 bool exchanges_between_lanes(const ptx::Module& module) {

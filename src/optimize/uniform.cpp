@@ -1,7 +1,7 @@
 #include "optimize/uniform.hpp"
 
 #include "analysis/divergence.hpp"
-#include "analysis/synchronization.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::optimize {
 
@@ -9,8 +9,8 @@ std::vector<bool> find_divergent_branches(const ptx::Module& module, ptx::Functi
   analysis::ModuleSsa ssa(module);
   const analysis::Divergence divergence(ssa, kernel);
   std::vector<bool> diverges(module.functions[kernel].blocks.size());
-  for (const analysis::Site& site : divergence.sites()) {
-    if (site.function == kernel && analysis::is_conditional_branch(instruction_at(module, site)))
+  for (const ptx::Place& site : divergence.sites()) {
+    if (site.function == kernel && ptx::is_conditional_branch(instruction_at(module, site)))
       diverges[site.block] = !divergence.is_uniform_branch(site);
   }
   return diverges;
@@ -22,8 +22,7 @@ unsigned mark_uniform(ptx::Function& kernel, const std::vector<bool>& diverges) 
     if (diverges[id] || kernel.blocks[id].instructions.empty()) continue;
     ptx::Instruction& last = kernel.blocks[id].instructions.back();
     const bool takes_mark = last.opcode == ptx::Opcode::bra || last.opcode == ptx::Opcode::brx;
-    if (!takes_mark || !analysis::is_conditional_branch(last) || last.has(ptx::Modifier::uni))
-      continue;
+    if (!takes_mark || !ptx::is_conditional_branch(last) || last.has(ptx::Modifier::uni)) continue;
     last.modifiers.push_back(ptx::Modifier::uni);
     ++marked;
   }

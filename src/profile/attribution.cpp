@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "ptx/predicates.hpp"
+
 namespace lanewise::profile {
 
 using ptx::kNone;
-
-ptx::FunctionId direct_callee(const ptx::Instruction& instruction) {
-  const bool direct = instruction.opcode == ptx::Opcode::call && instruction.operands.size() > 1 &&
-                      instruction.operands[1].kind == ptx::Operand::Kind::function;
-  return direct ? instruction.operands[1].id : kNone;
-}
 
 Attribution::Attribution(const Profile& profile, const KernelProfile& kernel)
     : profile_(profile), module_(profile.module_of(kernel)) {

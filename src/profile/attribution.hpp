@@ -45,7 +45,4 @@ class Attribution {
   std::vector<Blocks> functions_;
 };
 
-// The function that a direct call names; kNone for any other instruction.
-ptx::FunctionId direct_callee(const ptx::Instruction& instruction);
-
 }  // namespace lanewise::profile

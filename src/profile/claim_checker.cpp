@@ -50,10 +50,10 @@ ClaimChecker::ClaimChecker(const ptx::Module& module, const analysis::Divergence
   for (std::uint64_t i = 0; i < block.count(); ++i) {
     threads_.push_back(analysis::thread_at(i, {block.x, block.y, block.z}));
   }
-  for (const analysis::Site& site : divergence.sites()) {
+  for (const ptx::Place& site : divergence.sites()) {
     claims_[site.function].resize(module.functions[site.function].blocks.size());
     std::vector<Claim>& claims = claims_[site.function][site.block].emplace_back();
-    const ptx::Instruction& instruction = analysis::instruction_at(module, site);
+    const ptx::Instruction& instruction = ptx::instruction_at(module, site);
     for (const ptx::RegisterId reg : ptx::registers_read(instruction)) {
       claims.push_back({reg, false, divergence.read(site, reg)});
     }

@@ -45,7 +45,7 @@ class ClaimChecker final : public engine::Observer {
       claims_;  // by function, block, instruction
   std::atomic<std::uint64_t> checked_ = 0;
   mutable std::mutex mutex_;
-  std::map<analysis::Site, std::string> violations_;
+  std::map<ptx::Place, std::string> violations_;
 };
 
 }  // namespace lanewise::profile

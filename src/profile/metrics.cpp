@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::profile {
 
@@ -26,17 +27,11 @@ void add_traffic(engine::Traffic& sum, const engine::Traffic& more) {
 }
 
 Direction direction_of(const ptx::Instruction& instruction, Memory memory) {
-  if (class_of(instruction) == ptx::InstructionClass::atomic) return Direction::atomic;
+  if (is_atomic(instruction)) return Direction::atomic;
   if (instruction.opcode == ptx::Opcode::cp) {
     return memory == Memory::global ? Direction::load : Direction::store;
   }
   return effects_of(instruction).writes_memory ? Direction::store : Direction::load;
-}
-
-bool is_conditional_branch(const ptx::Instruction& instruction) {
-  using enum ptx::Opcode;
-  const ptx::Opcode opcode = instruction.opcode;
-  return opcode == brx || (instruction.guard && (opcode == bra || opcode == ret || opcode == exit));
 }
 
 void Metrics::add(const ptx::Instruction& instruction, const engine::InstructionCounts& counts) {

@@ -29,9 +29,6 @@ void add_traffic(engine::Traffic& sum, const engine::Traffic& more);
 // What an instruction does to one memory. An asynchronous copy loads global and stores shared.
 Direction direction_of(const ptx::Instruction& instruction, Memory memory);
 
-// A guarded bra, ret or exit, or a brx.idx.
-bool is_conditional_branch(const ptx::Instruction& instruction);
-
 struct Metrics {
   std::uint64_t warp_instructions = 0;
   std::uint64_t thread_instructions = 0;

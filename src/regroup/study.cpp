@@ -54,7 +54,7 @@ void refuse_if_it_rounds_differently(const Code& code, std::uint32_t architectur
   }
   const ptx::FunctionId copy =
       add_regrouped_kernel(numbered, code.original, name, code.shape, code.legality.freedom);
-  const std::optional<analysis::Site> sum =
+  const std::optional<ptx::Place> sum =
       optimize::Contractions(numbered, code.original, architecture)
           .first_changed_in({numbered, copy, architecture});
   if (!sum) return;

@@ -78,11 +78,10 @@ Json value_entry(const KernelVerdicts& kernel, const findings::WrittenValue& wri
   constexpr std::string_view kClasses[] = {"uniform", "affine", "divergent"};
   const ptx::Function& function = kernel.module->functions[written.site.function];
   const analysis::Value& value = written.value;
-  Json entry =
-      Json::object({{"function", function.name},
-                    {"ptx_line", analysis::instruction_at(*kernel.module, written.site).line},
-                    {"register", function.registers[written.reg].name},
-                    {"class", kClasses[static_cast<int>(value.kind())]}});
+  Json entry = Json::object({{"function", function.name},
+                             {"ptx_line", ptx::instruction_at(*kernel.module, written.site).line},
+                             {"register", function.registers[written.reg].name},
+                             {"class", kClasses[static_cast<int>(value.kind())]}});
   if (value.kind() != analysis::ValueKind::affine) return entry;
   for (unsigned d = 0; d < value.stride.size(); ++d) {
     entry["strides"].push_back(value.has_runtime_stride(d) ? Json() : Json(value.stride[d]));

@@ -230,7 +230,7 @@ class Writer {
       if (std::exchange(previous, &function) != &function) {
         text_ += fmt::format("\n  {}\n", short_kernel_name(function.name));
       }
-      const ptx::Instruction& code = analysis::instruction_at(*kernel.module, written.site);
+      const ptx::Instruction& code = ptx::instruction_at(*kernel.module, written.site);
       text_ += fmt::format("  {:>6}  {:<48}  {}: {}\n", code.line,
                            printable(ptx::print(*kernel.module, function, code)),
                            function.registers[written.reg].name, to_string(written.value));

@@ -13,8 +13,8 @@
 #include "analysis/accesses.hpp"
 #include "analysis/block_frequencies.hpp"
 #include "analysis/divergence.hpp"
-#include "analysis/synchronization.hpp"
 #include "ptx/parser.hpp"
+#include "ptx/predicates.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 
@@ -36,7 +36,8 @@ DivergenceOptions options_from(const std::string& text) {
   return {.block = block};
 }
 
-std::string describe_access(const Divergence& divergence, const Site& site, const Access& access) {
+std::string describe_access(const Divergence& divergence, const ptx::Place& site,
+                            const Access& access) {
   const AccessShape shape = classify(
       access, divergence.operand(site, *access.address), divergence.threads(),
       access.row_stride != nullptr ? divergence.operand(site, *access.row_stride) : Value{});
@@ -48,12 +49,13 @@ std::string describe_access(const Divergence& divergence, const Site& site, cons
   return text;
 }
 
-std::string describe(const Divergence& divergence, const Site& site, const ptx::Instruction& code) {
+std::string describe(const Divergence& divergence, const ptx::Place& site,
+                     const ptx::Instruction& code) {
   if (is_conditional_branch(code))
     return divergence.is_uniform_branch(site) ? "uniform" : "divergent";
   const std::vector<ptx::RegisterId> written = ptx::registers_written(code);
   if (!written.empty()) return to_string(divergence.written(site, written[0]));
-  const std::vector<Access> accesses = accesses_of(code);
+  const std::vector<Access> accesses = divergence.accesses(site);
   if (!accesses.empty()) return describe_access(divergence, site, accesses[0]);
   const std::optional<Absence> absence = divergence.absence(site);
   return !absence ? "all" : absence->have_ended ? "ended" : "some";
@@ -72,7 +74,7 @@ TEST_P(Cases, MeetTheirExpectations) {
     if (!module.functions[id].is_kernel) continue;
     const Divergence divergence(ssa, id,
                                 options_from(comment(lines[module.functions[id].line - 1], "//@")));
-    for (const Site& site : divergence.sites()) {
+    for (const ptx::Place& site : divergence.sites()) {
       const ptx::Instruction& code = instruction_at(module, site);
       if (comment(lines[code.line - 1], "//=").empty()) continue;
       found[code.line] = describe(divergence, site, code);

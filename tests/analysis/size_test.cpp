@@ -23,7 +23,7 @@ std::vector<bool> uniform_operands(const std::string& text, ptx::Opcode opcode) 
   ModuleSsa ssa(module);
   const Divergence divergence(ssa, 0);
   std::vector<bool> verdicts;
-  for (const Site& site : divergence.sites()) {
+  for (const ptx::Place& site : divergence.sites()) {
     const ptx::Instruction& code = instruction_at(module, site);
     if (code.opcode != opcode) continue;
     verdicts.push_back(divergence.operand(site, code.operands[1]).is_uniform());

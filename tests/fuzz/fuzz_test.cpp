@@ -3,10 +3,10 @@
 #include <gtest/gtest.h>
 
 #include "analysis/divergence.hpp"
-#include "analysis/synchronization.hpp"
 #include "fuzz/kernels/random_kernel.hpp"
 #include "profile/claim_checker.hpp"
 #include "ptx/parser.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::fuzz {
 namespace {
@@ -42,9 +42,9 @@ Check check_claims(std::uint64_t seed, bool sync_dependence) {
     for (ptx::BlockId id = 0; id < counts.blocks.size(); ++id) {
       const auto& instructions = counts.blocks[id].instructions;
       if (instructions.empty() || instructions.back().warps == 0) continue;
-      const analysis::Site site{counts.function, id, std::uint32_t(instructions.size() - 1)};
-      const ptx::Instruction& last = analysis::instruction_at(*module, site);
-      if (!analysis::is_conditional_branch(last) || !divergence.is_uniform_branch(site)) continue;
+      const ptx::Place site{counts.function, id, std::uint32_t(instructions.size() - 1)};
+      const ptx::Instruction& last = ptx::instruction_at(*module, site);
+      if (!ptx::is_conditional_branch(last) || !divergence.is_uniform_branch(site)) continue;
       ++check.uniform_branches;
       if (instructions.back().divergent != 0) {
         check.failures.push_back(fmt::format("the uniform branch at line {} diverged", last.line));

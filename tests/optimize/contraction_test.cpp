@@ -25,7 +25,7 @@ TEST(ContractionRule, AgreesWithPtxasOnRandomTerms) {
     const Contractions machine(module, 0, 90);
     sums += machine.sums();
     contracted += analysis::find_contractions(module, 0).size();
-    for (const analysis::Site& site : machine.departures()) {
+    for (const ptx::Place& site : machine.departures()) {
       ++departures;
       fmt::print("seed {}: ptxas differs on line {}\n", seed, instruction_at(module, site).line);
     }
@@ -110,7 +110,7 @@ void expect_agreement(const std::vector<std::string>& between, const std::string
     module.architecture = architecture;
     const Contractions machine(module, 0, architecture);
     EXPECT_EQ(machine.sums(), between.size());
-    for (const analysis::Site& site : machine.departures()) {
+    for (const ptx::Place& site : machine.departures()) {
       ADD_FAILURE() << "sm_" << architecture << ": " << before
                     << between.at(instruction_at(module, site).line - first_line);
     }

@@ -19,7 +19,7 @@ constexpr double kLatest = 1;
 // The kernel with the accesses that mention `subject` moved as far as they go. The result is
 // checked.
 std::string moved(const std::string& body, const std::string& subject, double gene,
-                  const std::string& declarations = "", const NoAlias& assertion = {}) {
+                  const std::string& declarations = "", const analysis::NoAlias& assertion = {}) {
   const auto original = kernel(body, declarations);
   const ptx::Function& function = original->functions.back();
   const Scheduler scheduler(*original, function, assertion);
@@ -42,14 +42,14 @@ const std::string kKeep = "st.global.u32 [%out+1024], %r7;";
 
 // Whether the load into %r7 gets ahead of an instruction.
 bool passes(const std::string& first, const std::string& load, const std::string& declarations = "",
-            const NoAlias& assertion = {}) {
+            const analysis::NoAlias& assertion = {}) {
   const auto original = kernel(first + load + kKeep, declarations);
   const ptx::Function& function = original->functions.back();
   const auto& code = function.blocks[0].instructions;
   const auto is_load = [&](const ptx::Instruction& it) { return it.opcode == ptx::Opcode::ld; };
   const auto at = std::find_if(code.rbegin(), code.rend(), is_load);
   const Dependences dependences =
-      find_dependences(function, code, Aliases(*original, function, assertion));
+      find_dependences(function, code, analysis::Aliases(*original, function, assertion));
   const std::uint32_t index = code.rend() - at - 1;
   return std::ranges::count(dependences[index], index - 1) == 0;
 }
@@ -79,8 +79,7 @@ TEST(Dependences, ParametersAliasUnlessTheUserSaysOtherwise) {
   const std::string store = "st.global.u32 [%out], %x;";
   EXPECT_FALSE(passes(store, "ld.global.u32 %r7, [%in];"));
   EXPECT_TRUE(passes(store, "ld.global.u32 %r7, [%in];", "", {true}));
-  EXPECT_FALSE(passes(store, "ld.global.u32 %r7, [%in];", "",
-                      {true, {{Root::Kind::parameter, 0}, {Root::Kind::parameter, 1}}}));
+  EXPECT_FALSE(passes(store, "ld.global.u32 %r7, [%in];", "", {true, {{0}, {1}}}));
   EXPECT_FALSE(passes("selp.b64 %d1, %in, %out, %odd; st.global.u32 [%d1], %x;",
                       "ld.global.u32 %r7, [%in];", "", {true}));
   EXPECT_FALSE(passes("ld.global.u64 %d1, [%out]; st.global.u32 [%d1], %x;",

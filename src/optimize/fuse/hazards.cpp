@@ -9,6 +9,7 @@
 #include "optimize/contraction.hpp"
 #include "optimize/order.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -20,8 +21,8 @@ using ptx::Opcode;
 // One that neither takes a lock nor orders other accesses.
 bool is_plain_atomic(const Instruction& instruction) {
   using enum Modifier;
-  return (instruction.opcode == Opcode::atom || instruction.opcode == Opcode::red) &&
-         std::ranges::none_of(std::array{cas, exch, acquire, release, acq_rel, async},
+  return is_atomic(instruction) && sole_address(instruction) != nullptr &&
+         std::ranges::none_of(std::array{cas, exch, acquire, release, acq_rel},
                               [&](Modifier modifier) { return instruction.has(modifier); });
 }
 
@@ -59,16 +60,16 @@ class HazardFinder {
   }
 
   Refusal of_call(const Instruction& call) {
-    const ptx::Operand& target = call.operands[1];
-    if (target.kind != ptx::Operand::Kind::function) return "an arm makes an indirect call";
-    const ptx::Function& callee = flow_.module().functions[target.id];
+    const ptx::FunctionId target = direct_callee(call);
+    if (target == ptx::kNone) return "an arm makes an indirect call";
+    const ptx::Function& callee = flow_.module().functions[target];
     if (!callee.is_defined())
       return fmt::format("an arm calls {}, whose code is not here", callee.name);
     for (const ptx::Operand& list : {call.operands[0], call.operands[2]}) {
       if (std::ranges::count(list.elements, ptx::Operand::Kind::vector, &ptx::Operand::kind) != 0)
         return "an arm passes a vector register to a function";
     }
-    if (!visited_.insert(target.id).second) return "";
+    if (!visited_.insert(target).second) return "";
     const std::vector<bool> is_read = find_read_registers(callee);
     for (const ptx::BasicBlock& block : callee.blocks) {
       for (const Instruction& instruction : block.instructions) {

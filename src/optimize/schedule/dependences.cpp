@@ -8,141 +8,45 @@
 
 #include "optimize/flow.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::optimize {
 namespace {
 
 using ptx::Instruction;
 using ptx::Opcode;
-using ptx::Operand;
 
 constexpr RegisterId kCarry = kNone - 1;
 
-// An address, as a constant away from a value that is known only by its name.
-struct Place {
-  Operand::Kind kind = Operand::Kind::reg;
-  std::uint32_t id = 0;
-  std::uint32_t writer = kNone;  // of the register, in this block
-  std::int64_t offset = 0;
-
-  bool has_base_of(const Place& other) const {
-    return kind == other.kind && id == other.id && writer == other.writer;
-  }
-};
-
-std::int64_t bytes_of(const Instruction& access) {
-  return ptx::bytes_of(access.type()) * access.vector_width();
-}
-
-class Finder {
- public:
-  Finder(const ptx::Function& kernel, std::span<const Instruction> block, const Aliases& aliases,
-         bool may_race)
-      : kernel_(kernel),
-        block_(block),
-        aliases_(aliases),
-        may_race_(may_race),
-        dependences_(block.size()) {}
-
-  Dependences run() && {
-    for (std::uint32_t at = 0; at < block_.size(); ++at) {
-      const Instruction& instruction = block_[at];
-      std::vector<std::uint32_t>& after = dependences_[at];
-      if (is_wall(kernel_, instruction)) {
-        for (std::uint32_t before = wall_ == kNone ? 0 : wall_; before < at; ++before)
-          after.push_back(before);
-        wall_ = at;
-        accesses_.clear();
-      } else {
-        if (wall_ != kNone) after.push_back(wall_);
-        if (is_plain_access(instruction) && instruction.space != ptx::Space::param) add_access(at);
-      }
-      add_registers(at);
-      std::ranges::sort(after);
-      after.erase(std::unique(after.begin(), after.end()), after.end());
-    }
-    return std::move(dependences_);
-  }
-
- private:
+void add_register_dependences(std::span<const Instruction> block, Dependences& dependences) {
   struct History {
     std::uint32_t writer = kNone;
     std::vector<std::uint32_t> readers;  // since then
-    std::optional<Place> value;
   };
-
-  Place place_of(const Operand& operand) {
-    if (operand.kind != Operand::Kind::reg) return {operand.kind, operand.id, kNone, operand.value};
-    const History& history = registers_[operand.id];
-    Place place = history.value.value_or(Place{operand.kind, operand.id, history.writer});
-    place.offset += operand.value;
-    return place;
-  }
-
-  std::optional<Place> result_of(const Instruction& instruction) {
-    constexpr std::int64_t kFar = 1 << 24;  // so that no sum of offsets wraps round
-    if (instruction.opcode != Opcode::add || instruction.guard || !instruction.modifiers.empty() ||
-        ptx::is_float(instruction.type()) || ptx::is_packed(instruction.type()) ||
-        instruction.operands[2].kind != Operand::Kind::integer)
-      return std::nullopt;
-    const std::int64_t step = instruction.operands[2].value;
-    Place place = place_of(instruction.operands[1]);
-    if (step < -kFar || step > kFar || std::abs(place.offset) > kFar) return std::nullopt;
-    place.offset += step;
-    return place;
-  }
-
-  void add_access(std::uint32_t at) {
-    const Instruction& access = block_[at];
-    const Place place = place_of(address_of(access));
-    for (const auto& [before, other_place] : accesses_) {
-      const Instruction& other = block_[before];
-      if (access.opcode != Opcode::st && other.opcode != Opcode::st) continue;
-      const bool is_apart = !may_race_ && access.space == other.space &&
-                            place.has_base_of(other_place) &&
-                            (place.offset + bytes_of(access) <= other_place.offset ||
-                             other_place.offset + bytes_of(other) <= place.offset);
-      if (!is_apart && aliases_.may_overlap(access, other)) dependences_[at].push_back(before);
-    }
-    accesses_.emplace_back(at, place);
-  }
-
-  void add_registers(std::uint32_t at) {
-    const Instruction& instruction = block_[at];
-    const std::optional<Place> result = result_of(instruction);
+  std::unordered_map<RegisterId, History> registers;
+  for (std::uint32_t at = 0; at < block.size(); ++at) {
     const auto note = [&](RegisterId reg, bool written) {
-      History& history = registers_[reg];
+      History& history = registers[reg];
       if (history.writer != kNone && history.writer != at)
-        dependences_[at].push_back(history.writer);
+        dependences[at].push_back(history.writer);
       if (!written) return history.readers.push_back(at);
-      std::ranges::remove_copy(history.readers, std::back_inserter(dependences_[at]), at);
-      history = {at, {}, result};
+      std::ranges::remove_copy(history.readers, std::back_inserter(dependences[at]), at);
+      history = {at};
     };
-    const ptx::Effects effects = ptx::effects_of(instruction);
+    const ptx::Effects effects = ptx::effects_of(block[at]);
     if (effects.reads_carry) note(kCarry, false);
-    for_each_register(instruction, note);
+    for_each_register(block[at], note);
     if (effects.writes_carry) note(kCarry, true);
   }
-
-  const ptx::Function& kernel_;
-  std::span<const Instruction> block_;
-  const Aliases& aliases_;
-  bool may_race_;
-  Dependences dependences_;
-  std::unordered_map<RegisterId, History> registers_;
-  std::vector<std::pair<std::uint32_t, Place>> accesses_;  // since the last wall
-  std::uint32_t wall_ = kNone;
-};
+}
 
 }  // namespace
 
 bool is_wall(const ptx::Function& kernel, const Instruction& instruction) {
   if (is_plain_access(instruction)) {
-    if (instruction.space != ptx::Space::param) return false;
-    const Operand& address = address_of(instruction);
-    return instruction.opcode == Opcode::st ||
-           std::ranges::count(kernel.parameters, Operand{.kind = address.kind, .id = address.id}) ==
-               0;
+    return instruction.space == ptx::Space::param &&
+           (!loads_kernel_parameter(kernel, instruction) ||
+            sole_address(instruction)->kind == ptx::Operand::Kind::reg);
   }
   ptx::Effects effects = ptx::effects_of(instruction);
   effects.reads_carry = effects.writes_carry = false;
@@ -150,8 +54,32 @@ bool is_wall(const ptx::Function& kernel, const Instruction& instruction) {
 }
 
 Dependences find_dependences(const ptx::Function& kernel, std::span<const Instruction> block,
-                             const Aliases& aliases, bool may_race) {
-  return Finder(kernel, block, aliases, may_race).run();
+                             const analysis::Aliases& aliases, bool may_race) {
+  Dependences dependences(block.size());
+  add_register_dependences(block, dependences);
+  const auto footprints = aliases.of_moved(block);
+  const auto threads = may_race ? analysis::Between::any_threads : analysis::Between::one_thread;
+  std::uint32_t wall = kNone;
+  std::vector<std::uint32_t> accesses;  // since then
+  for (std::uint32_t at = 0; at < block.size(); ++at) {
+    std::vector<std::uint32_t>& after = dependences[at];
+    if (wall != kNone) after.push_back(wall);
+    if (is_wall(kernel, block[at])) {
+      for (std::uint32_t before = wall == kNone ? 0 : wall + 1; before < at; ++before)
+        after.push_back(before);
+      wall = at;
+      accesses.clear();
+    } else if (footprints[at] && block[at].space != ptx::Space::param) {
+      std::ranges::copy_if(accesses, std::back_inserter(after), [&](std::uint32_t before) {
+        return (block[at].opcode == Opcode::st || block[before].opcode == Opcode::st) &&
+               aliases.may_overlap(*footprints[at], *footprints[before], threads);
+      });
+      accesses.push_back(at);
+    }
+    std::ranges::sort(after);
+    after.erase(std::unique(after.begin(), after.end()), after.end());
+  }
+  return dependences;
 }
 
 std::vector<Span> find_spans(const Dependences& dependences) {

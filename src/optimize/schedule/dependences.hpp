@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "optimize/schedule/aliases.hpp"
+#include "analysis/aliases.hpp"
 
 namespace lanewise::optimize {
 
@@ -19,7 +19,7 @@ using Dependences = std::vector<std::vector<std::uint32_t>>;
 // Offsets from one base keep a thread's own accesses apart, but one lane's store may still be
 // another's load. `may_race` keeps those in order too.
 Dependences find_dependences(const ptx::Function& kernel, std::span<const ptx::Instruction> block,
-                             const Aliases& aliases, bool may_race = false);
+                             const analysis::Aliases& aliases, bool may_race = false);
 
 // The first and the last position that each instruction has in any legal order.
 struct Span {

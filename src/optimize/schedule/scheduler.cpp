@@ -7,6 +7,7 @@
 
 #include "analysis/contraction.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -212,7 +213,7 @@ class Scheduler::Motion {
 };
 
 Scheduler::Scheduler(const ptx::Module& module, const ptx::Function& kernel,
-                     const NoAlias& assertion, const Races* races)
+                     const analysis::NoAlias& assertion, const Races* races)
     : kernel_(kernel),
       aliases_(module, kernel, assertion),
       may_race_(races != nullptr),
@@ -229,7 +230,7 @@ Scheduler::Scheduler(const ptx::Module& module, const ptx::Function& kernel,
       for (const RegisterId reg : ptx::registers_written(code[at])) ++writes_[reg];
       const bool takes_nc = code[at].opcode == Opcode::ld && code[at].space == ptx::Space::global &&
                             code[at].modifiers.size() == (code[at].vector_width() > 1 ? 1U : 0U);
-      if (assertion.holds && takes_nc && aliases_.reads_constant_data(code[at]))
+      if (assertion.holds && takes_nc && aliases_.is_never_written(id, at))
         read_only_.emplace_back(id, at);
     }
     if (id == 0 || id == flow_.exit() || predecessors[id].size() != 1) continue;

@@ -29,8 +29,8 @@ class Scheduler {
  public:
   // Both must outlive this. With `races`, which are the kernel's, no move can change how a race
   // between the lanes of a warp ends.
-  Scheduler(const ptx::Module& module, const ptx::Function& kernel, const NoAlias& assertion = {},
-            const Races* races = nullptr);
+  Scheduler(const ptx::Module& module, const ptx::Function& kernel,
+            const analysis::NoAlias& assertion = {}, const Races* races = nullptr);
 
   // Of the accesses that can move. Each has a gene: 0 is as early as can be, and 1 as late.
   const std::vector<Mobility>& mobilities() const { return mobilities_; }
@@ -54,7 +54,7 @@ class Scheduler {
   void find_mobilities(BlockId id);
 
   const ptx::Function& kernel_;
-  Aliases aliases_;
+  analysis::Aliases aliases_;
   bool may_race_;
   Flow flow_;
   std::vector<BlockId> order_;   // parents first

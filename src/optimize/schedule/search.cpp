@@ -22,21 +22,20 @@ constexpr double kMutatedShare = 0.1;
 constexpr std::uint32_t kFewestRegisters = 24;
 constexpr std::uint32_t kRegisterStep = 8;
 
-Root parameter_at(const ptx::Function& kernel, std::uint64_t offset) {
+analysis::Object parameter_at(const ptx::Function& kernel, std::uint64_t offset) {
   std::uint64_t end = 0;
   for (const ptx::Operand& parameter : kernel.parameters) {
     const ptx::Variable& variable = kernel.variables[parameter.id];
     const std::uint64_t begin = align_up(end, std::uint64_t{variable.alignment});
     end = begin + variable.size();
-    if (offset < end)
-      return {Root::Kind::parameter, parameter.id, static_cast<std::int64_t>(offset - begin)};
+    if (offset < end) return {parameter.id, static_cast<std::int64_t>(offset - begin)};
   }
   throw InternalError("a launch has a pointer behind its parameters");
 }
 
 // Pointers into one allocation may still keep apart, but nothing shows that they do.
-NoAlias test_assertion(const Judge& judge, std::string& verdict) {
-  NoAlias assertion{true};
+analysis::NoAlias test_assertion(const Judge& judge, std::string& verdict) {
+  analysis::NoAlias assertion{true};
   for (const Reference& reference : judge.references()) {
     const std::vector<profile::CapturedPointer>& pointers = reference.launch().parameter_pointers;
     for (const profile::CapturedPointer& pointer : pointers) {
@@ -45,10 +44,10 @@ NoAlias test_assertion(const Judge& judge, std::string& verdict) {
     }
   }
   std::vector<std::string> numbers;
-  for (const Root& root : assertion.exceptions) {
+  for (const analysis::Object& root : assertion.exceptions) {
     const std::vector<ptx::Operand>& parameters = judge.original().parameters;
-    numbers.push_back(std::to_string(std::ranges::find(parameters, root.id, &ptx::Operand::id) -
-                                     parameters.begin() + 1));
+    numbers.push_back(std::to_string(
+        std::ranges::find(parameters, root.parameter, &ptx::Operand::id) - parameters.begin() + 1));
   }
   verdict =
       judge.references().empty() ? "--no-alias is assumed, and there was no launch to check it on"
@@ -87,8 +86,8 @@ class Search {
       : judge_(judge),
         start_(start),
         options_(options),
-        scheduler_(
-            make_scheduler(options.no_alias ? test_assertion(judge, report_.no_alias) : NoAlias{})),
+        scheduler_(make_scheduler(options.no_alias ? test_assertion(judge, report_.no_alias)
+                                                   : analysis::NoAlias{})),
         genes_(scheduler_.mobilities().size()),
         caps_(register_caps(judge.device(), price.registers)),
         feedback_(judge, start, price, options),
@@ -123,7 +122,7 @@ class Search {
 
  private:
   // With no launch, no replay will show whether a move changed how a race ends.
-  Scheduler make_scheduler(const NoAlias& assertion) const {
+  Scheduler make_scheduler(const analysis::NoAlias& assertion) const {
     if (!judge_.references().empty()) return {judge_.module(), start_, assertion};
     const auto module = judge_.module_with(start_);
     const Races races(*module, judge_.kernel(), assertion);

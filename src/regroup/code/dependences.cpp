@@ -6,25 +6,22 @@
 
 #include <algorithm>
 
-#include "analysis/synchronization.hpp"
 #include "graph/dominators.hpp"
+#include "graph/reachable.hpp"
 #include "ptx/control_flow.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 #include "regroup/code/legality.hpp"
 
 namespace lanewise::regroup {
 namespace {
 
+using analysis::kGlobal;
+using analysis::kLocal;
+using analysis::kShared;
 using ptx::Opcode;
 using ptx::Operand;
 using Kind = Operand::Kind;
-
-bool is_plain_access(const ptx::Instruction& code) {
-  using enum Opcode;
-  return (code.opcode == ld || code.opcode == ldu || code.opcode == st || code.opcode == atom ||
-          code.opcode == red) &&
-         !code.has(ptx::Modifier::async);
-}
 
 bool is_texture_access(const ptx::Instruction& code) {
   return ptx::class_of(code) == ptx::InstructionClass::texture;
@@ -36,17 +33,11 @@ bool acquires(const ptx::Instruction& code) {
          code.has(ptx::Modifier::acquire) || code.has(ptx::Modifier::acq_rel);
 }
 
-bool only_prints(const ptx::Module& module, const ptx::Instruction& code) {
-  return code.opcode == Opcode::call && code.operands[1].kind == Kind::function &&
-         module.functions[code.operands[1].id].name == "vprintf";
-}
-
 }  // namespace
 
 Dependences::Dependences(const ptx::Module& module, const ptx::Function& kernel)
     : module_(module),
       kernel_(kernel),
-      pointers_(module, kernel),
       flow_(ptx::successors(module, kernel)),
       first_{Node(kernel.blocks.size())},
       address_taken_(kernel.variables.size()) {
@@ -68,11 +59,13 @@ Dependences::Dependences(const ptx::Module& module, const ptx::Function& kernel)
   needed_.resize(needs_.size());
 
   add_control();
+  const analysis::Aliases aliases(module, kernel);
   for (ptx::BlockId block = 0; block < kernel.blocks.size(); ++block) {
     Node node = first_[block];
     for (const ptx::Instruction& code : kernel.blocks[block].instructions) {
       add_data(block, node, code);
-      add_memory(block, node++, code);
+      add_memory(block, node, code, aliases.at(block, node - first_[block]));
+      ++node;
     }
   }
   forbid_stale_loads();
@@ -105,9 +98,11 @@ void Dependences::add_data(ptx::BlockId block, Node node, const ptx::Instruction
   }
 }
 
-void Dependences::add_memory(ptx::BlockId block, Node node, const ptx::Instruction& code) {
+// Global memory is one place: another launch may pass any two pointers into the same buffer.
+void Dependences::add_memory(ptx::BlockId block, Node node, const ptx::Instruction& code,
+                             const analysis::Footprint* footprint) {
   const ptx::Effects effects = ptx::effects_of(code);
-  if (analysis::is_block_barrier(code)) return needs_[shared_].push_back(node);
+  if (ptx::is_block_barrier(code)) return needs_[shared_].push_back(node);
   const Access access{node, block};
   if (acquires(code)) global_stores_.push_back(access);
   const auto touch = [&](Node place) {
@@ -115,12 +110,12 @@ void Dependences::add_memory(ptx::BlockId block, Node node, const ptx::Instructi
     if (effects.writes_memory) needs_[place].push_back(node);
   };
 
-  Memories memories = kShared | kLocal | kGlobal;
-  if (is_plain_access(code)) {
-    const Operand& at = *std::ranges::find_if(code.operands, &Operand::address);
-    memories = pointers_.accessed_by(code);
-    if (at.kind == Kind::variable && !address_taken_[at.id] && memories != kShared) {
-      return touch(variables_ + at.id);
+  analysis::Memories memories = kShared | kLocal | kGlobal;
+  if (const Operand* at = sole_address(code)) {
+    memories =
+        footprint == nullptr || code.space == ptx::Space::param ? 0 : footprint->targets.memories;
+    if (at->kind == Kind::variable && !address_taken_[at->id] && (memories & kShared) == 0) {
+      return touch(variables_ + at->id);
     }
     if ((memories & kGlobal) != 0 && (effects.writes_memory || effects.ordered)) {
       forbidden_[node] =
@@ -132,7 +127,7 @@ void Dependences::add_memory(ptx::BlockId block, Node node, const ptx::Instructi
     } else if (effects.ordered || effects.writes_memory) {
       forbidden_[node] = "may have side effects, or give another result each time";
     }
-    if (!(effects.reads_memory || effects.writes_memory) || only_prints(module_, code)) return;
+    if (!(effects.reads_memory || effects.writes_memory) || is_printf(module_, code)) return;
     if (is_texture_access(code)) memories = kGlobal;
   }
 
@@ -142,7 +137,7 @@ void Dependences::add_memory(ptx::BlockId block, Node node, const ptx::Instructi
   // An ordered load may be the wait for another thread's stores.
   if (effects.writes_memory || effects.ordered) {
     global_stores_.push_back(access);
-  } else if (!code.has(ptx::Modifier::nc)) {
+  } else if (!is_read_only_load(code)) {
     global_loads_.push_back(access);
   }
 }
@@ -150,24 +145,16 @@ void Dependences::add_memory(ptx::BlockId block, Node node, const ptx::Instructi
 // A slice leaves out the stores, so a load that follows one could read something else, and then
 // fault or loop for ever. Only ld.global.nc is known to read what the kernel does not write.
 void Dependences::forbid_stale_loads() {
-  std::vector<bool> follows_store(flow_.size());
-  std::vector<ptx::BlockId> pending;
-  pending.reserve(global_stores_.size());
-  for (const Access& store : global_stores_) pending.push_back(store.block);
-  while (!pending.empty()) {
-    const ptx::BlockId block = pending.back();
-    pending.pop_back();
-    for (const ptx::BlockId to : flow_[block]) {
-      if (!follows_store[to]) pending.push_back(to);
-      follows_store[to] = true;
-    }
-  }
+  std::vector<Node> next;
+  for (const Access& store : global_stores_)
+    std::ranges::copy(flow_[store.block], std::back_inserter(next));
+  std::set<Node> follows_store = graph::reachable(flow_, next, [](Node) { return true; });
   auto store = global_stores_.begin();
   for (const Access& load : global_loads_) {
     for (; store != global_stores_.end() && store->node < load.node; ++store) {
-      follows_store[store->block] = true;
+      follows_store.insert(store->block);
     }
-    if (!follows_store[load.block]) continue;
+    if (!follows_store.contains(load.block)) continue;
     forbidden_[load.node] =
         is_texture_access(instruction_of(load.node))
             ? "may read what the kernel has written"

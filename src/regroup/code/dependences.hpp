@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "analysis/aliases.hpp"
 #include "graph/graph.hpp"
 #include "ptx/module.hpp"
-#include "regroup/code/pointers.hpp"
 
 namespace lanewise::regroup {
 
@@ -46,13 +46,13 @@ class Dependences {
 
   void add_control();
   void add_data(ptx::BlockId block, Node node, const ptx::Instruction& code);
-  void add_memory(ptx::BlockId block, Node node, const ptx::Instruction& code);
+  void add_memory(ptx::BlockId block, Node node, const ptx::Instruction& code,
+                  const analysis::Footprint* footprint);
   void forbid_stale_loads();
   const ptx::Instruction& instruction_of(Node node) const;
 
   const ptx::Module& module_;
   const ptx::Function& kernel_;
-  const Pointers pointers_;
   const graph::Graph flow_;
   std::vector<ptx::BlockId> post_dominators_;
   std::vector<Node> first_;  // instruction of each block, and the end

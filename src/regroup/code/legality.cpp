@@ -6,9 +6,8 @@
 #include <optional>
 
 #include "analysis/divergence.hpp"
-#include "analysis/frames.hpp"
-#include "analysis/synchronization.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 #include "support/library_file.hpp"
 
 namespace lanewise::regroup {
@@ -23,8 +22,6 @@ struct Limit {
   Freedom freedom = Freedom::anywhere;
   std::string reason;
 };
-
-bool is_shared(Space space) { return space == Space::shared || space == Space::shared_cluster; }
 
 Limit limit_of(ptx::Special special) {
   using enum ptx::Special;
@@ -66,14 +63,14 @@ Limit limit_of(const ptx::Module& module, const ptx::Instruction& code) {
     return Limit{freedom, fmt::format("{} {}", ptx::mnemonic(code), does)};
   };
   if (code.opcode == Opcode::unknown) return limit(Freedom::none, "is unknown");
-  if (analysis::calls_unknown_code(module, code)) {
+  if (ptx::runs_unknown_code(module, code)) {
     return limit(Freedom::none, "goes to a function whose body is not in this file");
   }
   if (code.opcode == Opcode::call) return {};
-  if (analysis::is_block_barrier(code)) {
+  if (ptx::is_block_barrier(code)) {
     return limit(Freedom::within_block, "waits for the threads of its block");
   }
-  if (analysis::is_barrier(code)) return limit(Freedom::none, "counts threads by whole warps");
+  if (ptx::is_barrier(code)) return limit(Freedom::none, "counts threads by whole warps");
   const ptx::Effects effects = ptx::effects_of(code);
   if (effects.convergent) return limit(Freedom::none, "works on the lanes of one warp");
   if (is_shared(code.space) && code.has(ptx::Modifier::volatile_)) {
@@ -81,8 +78,7 @@ Limit limit_of(const ptx::Module& module, const ptx::Instruction& code) {
   }
   if (is_shared(code.space)) return {Freedom::within_block, "the threads of a block share memory"};
   const bool accesses = code.opcode == Opcode::ld || code.opcode == Opcode::st;
-  const bool is_atomic = ptx::class_of(code) == ptx::InstructionClass::atomic;
-  if (is_atomic && (code.has(ptx::Modifier::cta) || code.has(ptx::Modifier::cluster))) {
+  if (is_atomic(code) && (code.has(ptx::Modifier::cta) || code.has(ptx::Modifier::cluster))) {
     return limit(Freedom::within_block, "is atomic only among neighbouring threads");
   }
   if (code.opcode == Opcode::fence || code.opcode == Opcode::membar ||
@@ -107,16 +103,16 @@ Legality decide_legality(const ptx::Module& module, ptx::FunctionId kernel,
   analysis::ModuleSsa ssa(module);
   const analysis::Divergence divergence(ssa, kernel, {block, analysis::Scope::block});
   Legality legality;
-  for (const analysis::Site& site : divergence.sites()) {
+  for (const ptx::Place& site : divergence.sites()) {
     const ptx::Function& function = module.functions[site.function];
-    const ptx::Instruction& code = analysis::instruction_at(module, site);
+    const ptx::Instruction& code = ptx::instruction_at(module, site);
     const auto obey = [&](Limit limit) {
       if (limit.freedom <= legality.freedom) return;
       legality = {limit.freedom, user_location(module, function, code), std::move(limit.reason)};
     };
     obey(limit_of(module, code));
     for (const Operand& operand : code.operands) obey(limit_of(module, function, operand));
-    if (!analysis::is_block_barrier(code)) continue;
+    if (!ptx::is_block_barrier(code)) continue;
     // Whole warps may skip a barrier today, where mixed ones would be split at it.
     const std::optional<analysis::Absence> absence = divergence.absence(site);
     if (absence && !absence->have_ended) {

@@ -35,11 +35,11 @@ bool holds_moved_id(const Operand& operand, Freedom freedom) {
 class IdReaders {
  public:
   IdReaders(const ptx::Module& module, ptx::FunctionId kernel, Freedom freedom) : ssa_(module) {
-    const std::vector<analysis::Site> sites = analysis::Divergence(ssa_, kernel).sites();
+    const std::vector<ptx::Place> sites = analysis::Divergence(ssa_, kernel).sites();
     for (bool grew = true; grew;) {
       grew = false;
-      for (const analysis::Site& site : sites) {
-        const ptx::Instruction& code = analysis::instruction_at(module, site);
+      for (const ptx::Place& site : sites) {
+        const ptx::Instruction& code = ptx::instruction_at(module, site);
         const bool reads = std::ranges::any_of(code.operands, [&](const Operand& operand) {
           return holds_moved_id(operand, freedom);
         });

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "findings/waste.hpp"
+#include "ptx/predicates.hpp"
 #include "ptx/printer.hpp"
 
 namespace lanewise::report {
@@ -118,7 +119,7 @@ class CodeWriter {
     profile::for_each_executed(
         module_, counts,
         [&](const ptx::Instruction& instruction, const auto& own, ptx::BlockId block, auto) {
-          const ptx::FunctionId callee = profile::direct_callee(instruction);
+          const ptx::FunctionId callee = ptx::direct_callee(instruction);
           if (callee != ptx::kNone) calls[{block, callee}] += own.warps;
         });
     return calls;
