@@ -1,8 +1,10 @@
 // Instructions analysed a second, on kernels of several shapes and of 5,000 to 500,000
-// instructions. `divergence` builds SSA and solves. `command` is all that `lanewise analyze` does
-// to PTX text: parsing, every scope, frequencies, explanations, findings and the report.
+// instructions. `divergence` and `aliases` build SSA and solve. `command` is all that `lanewise
+// analyze` does to PTX text: parsing, every scope, frequencies, explanations, findings and the
+// report.
 #include <benchmark/benchmark.h>
 
+#include "analysis/aliases.hpp"
 #include "analysis/divergence.hpp"
 #include "analysis/shapes.hpp"
 #include "ptx/parser.hpp"
@@ -21,6 +23,14 @@ void divergence(benchmark::State& state, const Shape& shape) {
   for ([[maybe_unused]] auto iteration : state) {
     analysis::ModuleSsa ssa(module);
     benchmark::DoNotOptimize(analysis::Divergence(ssa, 0, {kBlock}).functions().size());
+  }
+  state.SetItemsProcessed(state.iterations() * state.range());
+}
+
+void aliases(benchmark::State& state, const Shape& shape) {
+  const ptx::Module module = ptx::parse(kernel_text(shape, state.range()), "k.ptx");
+  for ([[maybe_unused]] auto iteration : state) {
+    benchmark::DoNotOptimize(analysis::Aliases(module, module.functions[0]).at(0, 0));
   }
   state.SetItemsProcessed(state.iterations() * state.range());
 }
@@ -45,6 +55,7 @@ void sizes(benchmark::internal::Benchmark* run) {
 
 #define MEASURE(name, shape)                                        \
   BENCHMARK_CAPTURE(divergence, name, shapes::shape)->Apply(sizes); \
+  BENCHMARK_CAPTURE(aliases, name, shapes::shape)->Apply(sizes);    \
   BENCHMARK_CAPTURE(command, name, shapes::shape)->Apply(sizes)
 
 MEASURE(straight, kStraight);

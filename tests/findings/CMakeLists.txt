@@ -1,0 +1,1 @@
+lanewise_test(findings lanewise_findings)
