@@ -59,8 +59,7 @@ constexpr const char* kSteps[] = {
     "mad.lo.s64 %d, {2}, -1, {1}; add.s64 {0}, {2}, %d;",
     "sub.s64 %d, {2}, {1}; neg.s64 %d, %d; add.s64 {0}, %d, {2};",
     "sub.s64 %d, {1}, {2}; selp.b64 %e, 1, 0, %q; mad.lo.s64 {0}, %d, %e, {2};",
-    "mov.b64 {{%r0, %r1}}, {1}; shfl.sync.bfly.b32 %r0, %r0, 0, 31, %all; mov.b64 {0}, {{%r0, "
-    "%r1}};",
+    "mov.b64 {{%r0,%r1}},{1}; shfl.sync.bfly.b32 %r0,%r0,0,31,%all; mov.b64 {0},{{%r0,%r1}};",
     "call ({0}), pick, ({1}, {2});",
     "st.param.v2.b64 [two], {{{1}, {2}}}; call (one), second, (two); ld.param.b64 {0}, [one];",
     "mov.u64 %d, pick; call ({0}), %d, ({1}, {2}), picks;",
