@@ -11,7 +11,6 @@ using enum Primitive;
 using ptx::Modifier;
 using ptx::Type;
 
-constexpr Sign kSigned = Sign::twos_complement;
 constexpr unsigned kTf32Padding = 13;  // tf32 stands in the upper bits of an f32
 
 Type integer_type(Statement& statement, std::size_t index) {

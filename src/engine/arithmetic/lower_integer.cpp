@@ -10,8 +10,6 @@ using ptx::Modifier;
 using ptx::Opcode;
 using ptx::Type;
 
-constexpr Sign kSigned = Sign::twos_complement;
-
 Type integer_type(Statement& statement) {
   return statement.type({Type::u16, Type::u32, Type::u64, Type::s16, Type::s32, Type::s64});
 }

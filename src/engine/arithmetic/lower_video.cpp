@@ -13,8 +13,6 @@ using ptx::Opcode;
 using ptx::Operand;
 using ptx::Type;
 
-constexpr Sign kSigned = Sign::twos_complement;
-
 struct Signs {
   Sign result;
   Sign a;

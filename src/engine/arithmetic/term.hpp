@@ -38,6 +38,7 @@ Term emit(Primitive narrow, Primitive wide, Term first, Rest... rest) {
 }
 
 enum class Sign : u8 { none, twos_complement };
+inline constexpr Sign kSigned = Sign::twos_complement;
 
 constexpr Sign sign_of(ptx::Type type) {
   return ptx::is_signed(type) ? Sign::twos_complement : Sign::none;

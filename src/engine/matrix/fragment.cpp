@@ -5,7 +5,6 @@
 namespace lanewise::engine {
 namespace {
 
-constexpr unsigned kTileRows = 8;
 constexpr unsigned kLanesInRow = kWarpSize / kTileRows;
 
 // Calls move(register, the offset in the matrix of its first lane) for each register.

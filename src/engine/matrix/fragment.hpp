@@ -15,6 +15,8 @@
 
 namespace lanewise::engine {
 
+inline constexpr unsigned kTileRows = 8;
+
 enum class Role : std::uint8_t { a, b, accumulator };
 
 struct Fragment {

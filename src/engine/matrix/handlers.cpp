@@ -19,7 +19,6 @@ namespace lanewise::engine::matrices {
 namespace {
 
 // Of ldmatrix, stmatrix and movmatrix.
-constexpr unsigned kTileRows = 8;
 constexpr unsigned kTileRowBytes = 16;
 constexpr unsigned kTileBytes = kTileRows * kTileRowBytes;
 constexpr Fragment kTile = Fragment::of(Role::a, 16, kTileRows, kTileRows);

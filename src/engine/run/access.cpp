@@ -298,7 +298,7 @@ Buffer pack(const Site& site, Registers registers, unsigned lane, unsigned first
   return buffer;
 }
 
-void unpack(const Site& site, Registers registers, unsigned lane, const Buffer& buffer) {
+void unpack_lane(const Site& site, Registers registers, unsigned lane, const Buffer& buffer) {
   for (unsigned i = 0; i < site.access.elements; ++i)
     registers.write(site.results[i], lane, element_of(buffer, i, site.access.element_bytes));
 }
@@ -350,7 +350,7 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
       request.transfer<true>(lane, value.data());
       changed = true;
     }
-    unpack(site, registers, lane, old);
+    unpack_lane(site, registers, lane, old);
   }
   return changed;
 }
@@ -368,7 +368,7 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
       const std::uint32_t word = element_of(buffer, 0, kWordBytes) & ~foreign;
       std::memcpy(buffer.data(), &word, sizeof word);
     }
-    unpack(site, registers, lane, buffer);
+    unpack_lane(site, registers, lane, buffer);
   }
 }
 
