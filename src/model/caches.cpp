@@ -12,7 +12,6 @@ namespace {
 
 using profile::Direction;
 
-constexpr double kSectorBytes = 32;
 constexpr double kSectorsInLine = 4;
 constexpr double kSectorsInBurst = 2;     // DRAM is read 64 bytes at a time
 constexpr double kDirtyShareOfL2 = 0.25;  // that may wait to be written back

@@ -12,6 +12,8 @@
 
 namespace lanewise::model {
 
+inline constexpr double kSectorBytes = 32;
+
 // Launches that are priced alike.
 struct Residency {
   double blocks = 0;         // in a launch

@@ -8,9 +8,7 @@
 namespace lanewise::model {
 namespace {
 
-constexpr double kSectorBytes = 32;
 constexpr double kWavefrontBytes = 128;
-constexpr double kInstructionBytes = 16;
 constexpr double kConstantCacheBytes = 2048;
 constexpr double kConstantMissCycles = 4;  // of the cache behind it, for each address
 constexpr double kLinesPerCycle = 2;       // that L1 looks up

@@ -20,7 +20,6 @@ namespace {
 
 using toolchain::SassFunction;
 
-constexpr std::uint32_t kInstructionBytes = 16;
 constexpr std::uint32_t kReservedSharedBytes = 1024;  // inside the section, from sm_90 on
 
 // The first version of PTX that knows an architecture.

@@ -9,6 +9,8 @@
 
 namespace lanewise::model {
 
+inline constexpr std::uint32_t kInstructionBytes = 16;
+
 // ptxas's orders to the scheduler, which every instruction carries. Jia et al. describe them in
 // "Dissecting the NVIDIA Volta GPU Architecture via Microbenchmarking" (2018).
 struct Control {

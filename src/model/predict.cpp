@@ -25,7 +25,7 @@ constexpr double kLowestClockShare = 0.2;
 constexpr int kClockSearchSteps = 12;
 
 // Launches with one size of block, and grids within a factor of two of each other.
-struct Group {
+struct LaunchGroup {
   std::vector<const profile::LaunchShape*> shapes;
   double launches = 0;
   double blocks = 0;  // of all of them
@@ -39,7 +39,7 @@ struct Group {
 };
 
 const profile::LaunchSample* nearest_sample(const profile::KernelProfile& kernel,
-                                            const Group& group) {
+                                            const LaunchGroup& group) {
   const auto found =
       std::ranges::min_element(kernel.samples, {}, [&](const profile::LaunchSample& sample) {
         return std::abs(std::log(sample.shape.blocks * group.launches / group.blocks)) +
@@ -50,7 +50,7 @@ const profile::LaunchSample* nearest_sample(const profile::KernelProfile& kernel
   return found == kernel.samples.end() ? nullptr : &*found;
 }
 
-void place_on_sms(const Subject& subject, const Options& options, Group& group) {
+void place_on_sms(const Subject& subject, const Options& options, LaunchGroup& group) {
   const Device& device = subject.device;
   const profile::LaunchShape& shape = *group.shapes.front();
   const BlockResources block{
@@ -78,20 +78,20 @@ void place_on_sms(const Subject& subject, const Options& options, Group& group) 
                      options.warm_cache};
 }
 
-std::vector<Group> group_launches(const Subject& subject, const Options& options) {
-  std::map<std::tuple<std::uint64_t, std::uint32_t, int>, Group> groups;
+std::vector<LaunchGroup> group_launches(const Subject& subject, const Options& options) {
+  std::map<std::tuple<std::uint64_t, std::uint32_t, int>, LaunchGroup> groups;
   double instructions = 0;
   for (const profile::LaunchShape& shape : subject.kernel.shapes) {
     if (shape.launches == 0 || shape.blocks == 0) continue;
-    Group& group = groups[{shape.block.count(), shape.dynamic_shared_bytes,
-                           std::bit_width(shape.blocks / shape.launches)}];
+    LaunchGroup& group = groups[{shape.block.count(), shape.dynamic_shared_bytes,
+                                 std::bit_width(shape.blocks / shape.launches)}];
     group.shapes.push_back(&shape);
     group.launches += shape.launches;
     group.blocks += shape.blocks;
     group.instructions += shape.warp_instructions;
     instructions += shape.warp_instructions;
   }
-  std::vector<Group> all;
+  std::vector<LaunchGroup> all;
   for (auto& [key, group] : groups) {
     group.sample = nearest_sample(subject.kernel, group);
     place_on_sms(subject, options, group);
@@ -105,13 +105,13 @@ std::vector<Group> group_launches(const Subject& subject, const Options& options
 // All of a kernel's launches, ready to be timed at any clock.
 class Pricing {
  public:
-  Pricing(const Subject& subject, const std::vector<Group>& groups, Without without)
+  Pricing(const Subject& subject, const std::vector<LaunchGroup>& groups, Without without)
       : subject_(subject),
         groups_(groups),
         executed_(subject.operations.size()),
         waiting_(executed_.size()),
         uses_(executed_.size()) {
-    for (const Group& group : groups) {
+    for (const LaunchGroup& group : groups) {
       const std::vector<InstructionDemand> demands =
           block_demand(subject, group.sample, group.residency, group.threads(), without);
       const std::vector<double> intervals = issue_intervals(subject, demands);
@@ -232,7 +232,7 @@ class Pricing {
   }
 
   const Subject& subject_;
-  const std::vector<Group>& groups_;
+  const std::vector<LaunchGroup>& groups_;
   std::vector<BlockCost> costs_;
   Events events_;
   double flops_ = 0;
@@ -270,7 +270,7 @@ Prediction predict(const Device& device, const ptx::Module& module,
 Prediction predict(const Subject& subject, const Options& options) {
   const Device& device = subject.device;
   const profile::KernelProfile& kernel = subject.kernel;
-  const std::vector<Group> groups = group_launches(subject, options);
+  const std::vector<LaunchGroup> groups = group_launches(subject, options);
   Prediction prediction{.gpu = device.name,
                         .name = kernel.name,
                         .validation = options.method == Method::full ? device.rates.validation : "",
