@@ -57,9 +57,9 @@ unsigned most_on_one_address(std::span<const std::uint64_t> sorted) {
 }
 
 // Counts marked moments: a Fenwick tree.
-class Marks {
+class TraceMarks {
  public:
-  explicit Marks(std::size_t size) : sums_(size + 1) {}
+  explicit TraceMarks(std::size_t size) : sums_(size + 1) {}
   void add(std::size_t at, int change) {
     for (++at; at < sums_.size(); at += at & -at) sums_[at] += change;
   }
@@ -213,7 +213,7 @@ class Follower final : public engine::BlockTracer {
       written |= use.is_write;
     }
     if (depth_ != TraceDepth::reuse) return;
-    Marks latest(uses_.size());
+    TraceMarks latest(uses_.size());
     for (std::size_t now = 0; now < uses_.size(); ++now) {
       if (const std::uint32_t then = previous[now]; then != ptx::kNone) {
         latest.add(then, -1);

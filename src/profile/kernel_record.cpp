@@ -20,7 +20,7 @@ struct Header {
 };
 
 // The table of shapes is changed after the snapshot, which carries that change for the reader.
-struct Snapshot {
+struct SavedTotals {
   LaunchTotals totals;
   std::uint64_t shape_count;
   std::uint64_t changed_index;
@@ -33,9 +33,9 @@ struct Offsets {
 
   std::size_t snapshot(std::size_t index) const {
     return sizeof(Header) + align_up(description_bytes, sizeof(std::uint64_t)) +
-           index * (sizeof(Snapshot) + tally_count * sizeof(std::uint64_t));
+           index * (sizeof(SavedTotals) + tally_count * sizeof(std::uint64_t));
   }
-  std::size_t tallies(std::size_t index) const { return snapshot(index) + sizeof(Snapshot); }
+  std::size_t tallies(std::size_t index) const { return snapshot(index) + sizeof(SavedTotals); }
   std::size_t shape(std::size_t index) const { return snapshot(2) + index * sizeof(LaunchShape); }
 };
 
@@ -108,7 +108,8 @@ void KernelRecord::add_launch(const LaunchShape& shape, bool faulted, double sec
   totals_.faulted_launches += faulted ? 1 : 0;
   totals_.host_seconds += seconds;
 
-  const Snapshot snapshot{totals_, shapes_.entries().size(), changed, shapes_.entries()[changed]};
+  const SavedTotals snapshot{totals_, shapes_.entries().size(), changed,
+                             shapes_.entries()[changed]};
   const std::size_t next = totals_.launches % 2;
   std::memcpy(file_.data() + offsets.snapshot(next), &snapshot, sizeof snapshot);
   std::memcpy(file_.data() + offsets.tallies(next), tallies.data(), tallies.size_bytes());
@@ -126,7 +127,7 @@ std::optional<RecordedKernel> read_kernel_record(const std::filesystem::path& pa
   RecordedKernel kernel{json.at("name").string(), json.at("module").string(), layout_from(json)};
   const Offsets offsets{header.description_bytes, kernel.layout.size};
   const std::size_t current = header.launches % 2;
-  const auto snapshot = load<Snapshot>(bytes, offsets.snapshot(current));
+  const auto snapshot = load<SavedTotals>(bytes, offsets.snapshot(current));
   kernel.totals = snapshot.totals;
   for (std::size_t i = 0; i < kernel.layout.size; ++i) {
     kernel.tallies.push_back(

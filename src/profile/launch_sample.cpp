@@ -12,7 +12,7 @@ constexpr std::size_t kBuckets = 65;
 
 // A site's counts in the file's order.
 template <class Site>
-auto fields_of(Site& site) {
+auto site_fields_of(Site& site) {
   return std::array{&site.requests,      &site.sectors, &site.lines, &site.replays,
                     &site.first_touches, &site.common,  &site.cold};
 }
@@ -46,7 +46,7 @@ SiteSample site_from(const Json& json, const ptx::Module& module, std::size_t re
   SiteSample site{function, block, static_cast<std::uint32_t>(json.at(2).count())};
   if (!json.at(3).is_null()) site.region = json.at(3).count();
   std::size_t next = 0;
-  for (std::uint64_t* field : fields_of(site)) *field = json.at(4).at(next++).count();
+  for (std::uint64_t* field : site_fields_of(site)) *field = json.at(4).at(next++).count();
   site.distances = histogram_from(json.at(5));
   return site;
 }
@@ -74,7 +74,7 @@ Json to_json(const LaunchSample& sample) {
                             {"blocks", Json::array()}});
   for (const SiteSample& site : sample.sites) {
     Json counts = Json::array();
-    for (const std::uint64_t* field : fields_of(site)) counts.push_back(*field);
+    for (const std::uint64_t* field : site_fields_of(site)) counts.push_back(*field);
     json["sites"].push_back(Json::array({site.function, site.block, site.instruction,
                                          site.region == ptx::kNone ? Json() : Json(site.region),
                                          std::move(counts), site.distances}));
