@@ -21,7 +21,7 @@ using findings::StaticFinding;
 // Findings about speed, for each kernel. Those about correctness are always shown.
 constexpr std::size_t kShownFindings = 8;
 
-std::string place(const Location& where) {
+std::string printable_place(const Location& where) {
   return printable(to_string({short_path(where.file), where.line}));
 }
 
@@ -85,9 +85,10 @@ std::string observed_traffic(const findings::AccessVerdict& access) {
                      shared ? "wavefronts" : "sectors");
 }
 
-class Writer {
+class AnalysisWriter {
  public:
-  Writer(const profile::Profile& subject, const AnalysisView& view, const Terminal& terminal)
+  AnalysisWriter(const profile::Profile& subject, const AnalysisView& view,
+                 const Terminal& terminal)
       : subject_(subject), sources_(subject), view_(view), terminal_(terminal) {}
 
   std::string write(std::span<const findings::KernelAnalysis> kernels) && {
@@ -160,14 +161,15 @@ class Writer {
   void add_finding(const StaticFinding& finding) {
     const findings::RuleInfo& rule = info(finding.rule);
     const Style style = finding.level == Level::warning ? Style::yellow : Style::cyan;
-    text_ += fmt::format("\n{}: {} {} [{}]\n", terminal_.paint(Style::bold, place(finding.line)),
+    text_ += fmt::format("\n{}: {} {} [{}]\n",
+                         terminal_.paint(Style::bold, printable_place(finding.line)),
                          terminal_.paint(style, std::string(name_of(finding.level)) + ":"),
                          printable(finding.message), rule.id);
     add_source(finding.line);
     std::vector<Location> shown{finding.line};
     for (const findings::Note& note : finding.notes) {
-      text_ += fmt::format("{}: {} {}\n", place(note.where), terminal_.paint(Style::dim, "note:"),
-                           printable(note.text));
+      text_ += fmt::format("{}: {} {}\n", printable_place(note.where),
+                           terminal_.paint(Style::dim, "note:"), printable(note.text));
       if (std::ranges::count(shown, note.where) == 0) add_source(shown.emplace_back(note.where));
     }
     if (!finding.observation.empty()) text_ += terminal_.wrap("  observed: ", finding.observation);
@@ -187,7 +189,7 @@ class Writer {
 
   static std::vector<std::string> row(const findings::Verdict& verdict,
                                       std::vector<std::string> more) {
-    more.insert(more.begin(), {place(verdict.line), std::to_string(verdict.ptx.line),
+    more.insert(more.begin(), {printable_place(verdict.line), std::to_string(verdict.ptx.line),
                                fmt::format("{:.3g}", verdict.frequency)});
     return more;
   }
@@ -253,7 +255,7 @@ class Writer {
 std::string analysis_report(const profile::Profile& subject,
                             std::span<const findings::KernelAnalysis> kernels,
                             const AnalysisView& view, const Terminal& terminal) {
-  return Writer(subject, view, terminal).write(kernels);
+  return AnalysisWriter(subject, view, terminal).write(kernels);
 }
 
 }  // namespace lanewise::report

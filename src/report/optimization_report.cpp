@@ -115,7 +115,7 @@ std::string change_text(const optimize::Objectives& from, const optimize::Object
                      100 * (to[1] / from[1] - 1));
 }
 
-std::string search_text(const optimize::SearchReport& search, const Terminal& terminal) {
+std::string schedule_search_text(const optimize::SearchReport& search, const Terminal& terminal) {
   std::string text = terminal.wrap(
       "  schedule: ",
       fmt::format("{} can move, {} of them across blocks; {} and the start gave {} and {} of "
@@ -183,7 +183,7 @@ std::string kernel_text(const KernelResult& kernel, const Terminal& terminal, bo
   }
   if (!kernel.not_searched.empty())
     text += terminal.wrap("  ", "no schedules were searched: " + printable(kernel.not_searched));
-  return kernel.search ? text + search_text(*kernel.search, terminal) : text;
+  return kernel.search ? text + schedule_search_text(*kernel.search, terminal) : text;
 }
 
 }  // namespace

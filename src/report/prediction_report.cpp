@@ -18,13 +18,10 @@ using model::Bound;
 using model::Prediction;
 using Kernels = std::vector<const PricedKernel*>;
 
-constexpr Table::Align kRight = Table::Align::right;
-constexpr std::size_t kListedKernels = 15;
 constexpr std::size_t kListedLines = 3;
 constexpr std::size_t kListedUnits = 4;
-constexpr std::size_t kFigureColumns = 72;
-constexpr std::size_t kLeastNameColumn = 20;
-constexpr double kNotableShare = 0.05;
+constexpr std::size_t kPredictionColumns = 72;
+constexpr double kNotableTimeShare = 0.05;
 constexpr double kNotableGain = 1.01;
 
 std::string scaled(double micro, std::string_view unit) {
@@ -46,7 +43,7 @@ std::string busiest_units(const Prediction& prediction) {
                            [&](std::size_t k) { return prediction.utilization[k]; });
   std::vector<std::string> units;
   for (const std::size_t k : std::span(order).first(kListedUnits)) {
-    if (!units.empty() && prediction.utilization[k] < kNotableShare) break;
+    if (!units.empty() && prediction.utilization[k] < kNotableTimeShare) break;
     units.push_back(
         fmt::format("{} {}", name_of(static_cast<Bound>(k)), percent(prediction.utilization[k])));
   }
@@ -67,9 +64,9 @@ std::string gains(const Prediction& prediction) {
              : join(found, "; ");
 }
 
-class Writer {
+class PredictionWriter {
  public:
-  Writer(const profile::Profile& profile, const Terminal& terminal)
+  PredictionWriter(const profile::Profile& profile, const Terminal& terminal)
       : profile_(profile), terminal_(terminal), source_(profile) {}
 
   void heading() {
@@ -120,7 +117,7 @@ class Writer {
                  {"occupancy", kRight},
                  {"registers", kRight}});
     const std::size_t width =
-        std::max(terminal_.width, kFigureColumns + kLeastNameColumn) - kFigureColumns;
+        std::max(terminal_.width, kPredictionColumns + kLeastNameColumn) - kPredictionColumns;
     for (std::size_t i = 0; i < std::min(listed, kernels.size()); ++i) {
       const Prediction& each = kernels[i]->prediction;
       table.add_row({short_kernel_name(each.name, width), with_commas(each.launches),
@@ -159,7 +156,8 @@ class Writer {
     for (const std::string& note : prediction.notes) row("note", note);
     for (std::size_t i = 0; i < std::min(kListedLines, kernel.lines.size()); ++i) {
       const findings::CostlyLine& line = kernel.lines[i];
-      if (prediction.bound == Bound::launch || (i > 0 && line.bound_share < kNotableShare)) break;
+      if (prediction.bound == Bound::launch || (i > 0 && line.bound_share < kNotableTimeShare))
+        break;
       text_ += fmt::format("    {}:{}: {} of the bound\n", printable(short_path(line.where.file)),
                            line.where.line, percent(line.bound_share));
       if (const std::string_view code = source_.line(line.where); !code.empty())
@@ -186,7 +184,7 @@ std::string energy_text(double microjoules) { return scaled(microjoules, "J"); }
 std::string prediction_report(const profile::Profile& profile,
                               std::span<const PricedKernel> kernels, const Terminal& terminal,
                               std::size_t explained) {
-  Writer writer(profile, terminal);
+  PredictionWriter writer(profile, terminal);
   writer.heading();
   for (std::size_t next = 0; next < kernels.size();) {
     Kernels own{&kernels[next++]};

@@ -15,17 +15,14 @@ namespace {
 
 using profile::Memory;
 using profile::Metrics;
-constexpr Table::Align kRight = Table::Align::right;
 
 constexpr double kNotableShare = 0.001;  // of all work
 constexpr std::size_t kListedFindings = 5;
-constexpr std::size_t kListedKernels = 15;
 constexpr std::size_t kDetailedKernels = 3;
 constexpr std::size_t kBusiestLines = 4;
 constexpr std::size_t kListedClasses = 5;
 constexpr std::size_t kListedMessages = 10;
 constexpr std::size_t kFigureColumns = 60;  // of the table of kernels
-constexpr std::size_t kLeastNameColumn = 20;
 constexpr std::size_t kLeastSourceColumn = 20;
 constexpr std::size_t kTitleColumn = 15;
 
@@ -42,10 +39,10 @@ std::string extent(const engine::Dim3& size) {
   return size.y != 1 ? fmt::format("{}x{}", size.x, size.y) : std::to_string(size.x);
 }
 
-class Writer {
+class ProfileWriter {
  public:
-  Writer(const profile::Profile& profile, const findings::Assessment& assessment,
-         const Terminal& terminal, const ProfileView& view)
+  ProfileWriter(const profile::Profile& profile, const findings::Assessment& assessment,
+                const Terminal& terminal, const ProfileView& view)
       : profile_(profile),
         assessment_(assessment),
         terminal_(terminal),
@@ -326,7 +323,7 @@ class Writer {
 
 std::string profile_report(const profile::Profile& profile, const findings::Assessment& assessment,
                            const Terminal& terminal, const ProfileView& view) {
-  return Writer(profile, assessment, terminal, view).write();
+  return ProfileWriter(profile, assessment, terminal, view).write();
 }
 
 std::string describe_shapes(const std::vector<profile::LaunchShape>& shapes) {

@@ -18,7 +18,7 @@ using similarity::Kernel;
 // Distances are floats, whose further digits would be noise.
 double rounded(double value) { return std::round(value * 1e6) / 1e6; }
 
-const char* code_of(const Identity& identity) { return identity.is_sass ? "sass" : "ptx"; }
+const char* code_name_of(const Identity& identity) { return identity.is_sass ? "sass" : "ptx"; }
 
 const char* frequencies_of(const Identity& identity) {
   return identity.profiled ? "profiled" : "static";
@@ -27,7 +27,7 @@ const char* frequencies_of(const Identity& identity) {
 Json identity_json(const Identity& identity) {
   Json entry = named_kernel(identity.name);
   entry["file"] = identity.file;
-  entry["code"] = code_of(identity);
+  entry["code"] = code_name_of(identity);
   entry["architecture"] = identity.architecture;
   entry["frequencies"] = frequencies_of(identity);
   entry["instructions"] = identity.instructions;
@@ -171,7 +171,7 @@ std::string comparison_csv(const Comparison& comparison) {
     const Identity& identity = comparison.corpus.kernels[row].identity;
     text += fmt::format("\n{},{},{},{},{},{},{},{},{}", row, csv_field(identity.file),
                         csv_field(identity.name), csv_field(demangle(identity.name)),
-                        code_of(identity), identity.architecture, frequencies_of(identity),
+                        code_name_of(identity), identity.architecture, frequencies_of(identity),
                         clusters[row] + 1, comparison.clusters[clusters[row]].representative);
     for (std::size_t column = 0; column < count; ++column) {
       text += fmt::format(",{}", rounded(comparison.distances.at(row, column)));

@@ -17,7 +17,7 @@ constexpr double kTitleHeight = 48;
 constexpr double kRow = 14;
 constexpr double kLetter = 6.7;  // the width of one, in the 11-pixel monospaced font
 constexpr double kTreeWidth = 480;
-constexpr std::size_t kNameWidth = 48;
+constexpr std::size_t kLabelWidth = 48;
 // A heat map of more kernels has no labels, and then one cell for several kernels.
 constexpr std::size_t kMaxLabelled = 120;
 constexpr std::size_t kMaxCells = 300;
@@ -155,7 +155,7 @@ std::string dendrogram_svg(const Comparison& comparison) {
     const char* colour = kGrey;
   };
   const similarity::Dendrogram& tree = comparison.dendrogram;
-  const std::vector<std::string> labels = kernel_labels(comparison.corpus.kernels, kNameWidth);
+  const std::vector<std::string> labels = kernel_labels(comparison.corpus.kernels, kLabelWidth);
   const std::vector<std::size_t> clusters = cluster_of_each(comparison);
   const double left = kMargin + width_of(labels) + 6;
   const double top = kTitleHeight + 24;
@@ -204,7 +204,7 @@ std::string heat_map_svg(const Comparison& comparison) {
   const std::size_t cells = (order.size() + group - 1) / group;
   const double side = labelled ? kRow : std::floor(kUnlabelledSide / cells);
   const std::vector<std::string> labels =
-      labelled ? kernel_labels(comparison.corpus.kernels, kNameWidth) : std::vector<std::string>();
+      labelled ? kernel_labels(comparison.corpus.kernels, kLabelWidth) : std::vector<std::string>();
   const double left = std::ceil(kMargin + width_of(labels) + 6);
   const double top = kTitleHeight + 40;
   const double bottom = top + side * cells;

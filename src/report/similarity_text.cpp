@@ -19,7 +19,6 @@ using similarity::KernelMatch;
 using similarity::MatchedRegion;
 using similarity::RegionMatch;
 
-constexpr Table::Align kRight = Table::Align::right;
 constexpr std::size_t kNameWidth = 48;
 constexpr std::size_t kMembersShown = 5;
 constexpr std::size_t kBlockPairsShown = 4;

@@ -14,7 +14,6 @@ namespace {
 using sweep::Entry;
 using Entries = std::span<const Entry>;
 
-constexpr Table::Align kRight = Table::Align::right;
 constexpr std::size_t kListedRejections = 5;
 
 // A whole column has one unit, chosen by its first value.

@@ -66,4 +66,10 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
+inline constexpr Table::Align kRight = Table::Align::right;
+
+// Of a table of kernels.
+inline constexpr std::size_t kListedKernels = 15;
+inline constexpr std::size_t kLeastNameColumn = 20;
+
 }  // namespace lanewise::report
