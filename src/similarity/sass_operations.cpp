@@ -17,7 +17,7 @@ namespace {
 using toolchain::kNoSassRegister;
 using toolchain::SassInstruction;
 using toolchain::SassOperand;
-using Kind = SassOperand::Kind;
+using SassKind = SassOperand::Kind;
 
 // The uniform twin of each, with a U in front, does the same.
 constexpr std::pair<Op, std::string_view> kOpcodes[] = {
@@ -114,10 +114,10 @@ std::uint64_t half_bits(double value) {
          (((exponent + 14) << 10) + std::llround(std::ldexp(std::abs(value), 10 - exponent)));
 }
 
-class InstructionLifter {
+class SassInstructionLifter {
  public:
-  InstructionLifter(const toolchain::SassFunction& function, const SassInstruction& instruction,
-                    FlowGraph& code, FlowBlock& block)
+  SassInstructionLifter(const toolchain::SassFunction& function, const SassInstruction& instruction,
+                        FlowGraph& code, FlowBlock& block)
       : function_(function),
         instruction_(instruction),
         inputs_(std::span(instruction.operands).subspan(toolchain::result_count(instruction))),
@@ -145,7 +145,7 @@ class InstructionLifter {
   bool has(std::string_view modifier) const { return instruction_.has(modifier); }
 
   bool is_zero(std::size_t input) const {
-    return input < inputs_.size() && inputs_[input].kind == Kind::reg &&
+    return input < inputs_.size() && inputs_[input].kind == SassKind::reg &&
            inputs_[input].reg == kNoSassRegister;
   }
 
@@ -206,28 +206,28 @@ class InstructionLifter {
   void add_input(const SassOperand& operand) {
     Register read = kNoRegister;
     switch (operand.kind) {
-      case Kind::reg:
-      case Kind::predicate: read = sum_of(operand); break;
-      case Kind::constant: read = read_constant(operand); break;
-      case Kind::address:
+      case SassKind::reg:
+      case SassKind::predicate: read = sum_of(operand); break;
+      case SassKind::constant: read = read_constant(operand); break;
+      case SassKind::address:
         read = sum_of(operand);
         operation_.constants.push_back(static_cast<std::uint32_t>(operand.value));
         break;
-      case Kind::integer:
+      case SassKind::integer:
         operation_.constants.push_back(static_cast<std::uint32_t>(operand.value));
         break;
-      case Kind::real:
+      case SassKind::real:
         operation_.constants.push_back(
             is_double() ? std::bit_cast<std::uint64_t>(operand.real) >> 32
                         : std::bit_cast<std::uint32_t>(static_cast<float>(operand.real)));
         break;
-      case Kind::special:
+      case SassKind::special:
         if (const auto special = special_of(operand.text)) {
           read = source(Op::special, static_cast<std::uint64_t>(*special));
         }
         break;
-      case Kind::label:
-      case Kind::other: return;
+      case SassKind::label:
+      case SassKind::other: return;
     }
     operation_.reads.push_back(read);
   }
@@ -241,8 +241,8 @@ class InstructionLifter {
       operation_.writes = {result};
       add_input(word);
       block_.operations.push_back(operation_);
-      if (word.kind == Kind::constant) word.value += 4;
-      if (word.kind == Kind::integer) word.value >>= 32;
+      if (word.kind == SassKind::constant) word.value += 4;
+      if (word.kind == SassKind::integer) word.value >>= 32;
     }
   }
 
@@ -250,7 +250,7 @@ class InstructionLifter {
     if (has("DIV") || has("CONV")) return;
     if (operation_.guard != kNoRegister) operation_.reads.push_back(operation_.guard);
     for (const SassOperand& input : inputs_) {
-      const bool decides = input.kind == Kind::predicate || instruction_.opcode != "RET";
+      const bool decides = input.kind == SassKind::predicate || instruction_.opcode != "RET";
       if (decides && input.reg != kNoSassRegister) operation_.reads.push_back(input.reg);
     }
     if (!operation_.reads.empty()) block_.operations.push_back(std::move(operation_));
@@ -263,7 +263,7 @@ class InstructionLifter {
   }
 
   void refine_multiply() {
-    const bool by_constant = inputs_.size() >= 2 && inputs_[1].kind == Kind::integer;
+    const bool by_constant = inputs_.size() >= 2 && inputs_[1].kind == SassKind::integer;
     if (has("MOV") || is_zero(0) || is_zero(1)) {
       operation_.op = Op::copy;
       if (has("X") || (inputs_.size() >= 3 && inputs_[2].negated)) become_sum();
@@ -281,7 +281,7 @@ class InstructionLifter {
   }
 
   void refine_half() {
-    if (is_zero(0) && inputs_.size() == 4 && inputs_[2].kind == Kind::real) {
+    if (is_zero(0) && inputs_.size() == 4 && inputs_[2].kind == SassKind::real) {
       operation_.op = Op::copy;
       operation_.constants = {half_bits(inputs_[2].real) << 16 | half_bits(inputs_[3].real)};
     } else if (has("F32")) {
@@ -377,7 +377,7 @@ void lift_instruction(const toolchain::SassFunction& function, const SassInstruc
                       FlowGraph& code, FlowBlock& block) {
   const bool never_runs = instruction.guard == kNoSassRegister && instruction.guard_negated;
   const std::optional<Op> op = op_of(instruction.opcode);
-  if (op && !never_runs) InstructionLifter(function, instruction, code, block).lift(*op);
+  if (op && !never_runs) SassInstructionLifter(function, instruction, code, block).lift(*op);
 }
 
 }  // namespace lanewise::similarity
