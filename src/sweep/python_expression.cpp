@@ -29,8 +29,6 @@ Expression constant(Value value) {
   return [value = std::move(value)](Scope&) { return value; };
 }
 
-Value truth(bool value) { return {std::int64_t{value}}; }
-
 Value::List evaluate_all(const std::vector<Expression>& expressions, Scope& scope) {
   Value::List values;
   values.reserve(expressions.size());

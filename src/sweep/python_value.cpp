@@ -21,7 +21,6 @@ bool is(const Value& value) {
 }
 
 bool is_number(const Value& value) { return is<std::int64_t>(value) || is<double>(value); }
-Value truth(bool value) { return {std::int64_t{value}}; }
 
 Value narrowed(Whole value) {
   if (value != static_cast<std::int64_t>(value)) throw Error("a whole number is beyond 64 bits");

@@ -32,6 +32,8 @@ struct Value {
   std::string text() const;
 };
 
+inline Value truth(bool value) { return {std::int64_t{value}}; }
+
 // `op` is one of + - * / // % ** << >> & | ^ == != < <= > >= in, or [ for a subscript.
 Value apply(std::string_view op, const Value& left, const Value& right);
 
