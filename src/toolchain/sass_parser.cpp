@@ -15,7 +15,6 @@ namespace lanewise::toolchain {
 namespace {
 
 using Kind = SassOperand::Kind;
-constexpr std::size_t kEnd = std::string_view::npos;
 
 bool consume(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
@@ -97,7 +96,7 @@ SassOperand parse_operand(std::string_view text) {
     operand.kind = Kind::constant;
     operand.bank = parse_hex(text.substr(0, text.find(']'))).value_or(0);
     parse_sum(text, operand);
-  } else if (text.find('[') != kEnd) {
+  } else if (text.find('[') != std::string_view::npos) {
     operand.kind = Kind::address;
     parse_sum(text, operand);
   }
@@ -158,7 +157,7 @@ class ListingParser {
       parse_instruction(line);
     } else if (consume(line, ".other")) {
       if (next_word(line) == function_->name) {
-        function_->is_kernel = line.find("STO_CUDA_ENTRY") != kEnd;
+        function_->is_kernel = line.find("STO_CUDA_ENTRY") != std::string_view::npos;
       }
     } else if (line.ends_with(':')) {
       labels_[line.substr(0, line.size() - 1)] = function_->instructions.size();
@@ -168,14 +167,14 @@ class ListingParser {
   void parse_instruction(std::string_view line) {
     const std::size_t close = line.find("*/");
     const auto offset = parse_number<std::uint32_t>(line.substr(0, close), 16);
-    if (close == kEnd || !offset) fail(line_);
+    if (close == std::string_view::npos || !offset) fail(line_);
     line.remove_prefix(close + 2);
     const std::size_t index = function_->instructions.size();
     SassInstruction& instruction = function_->instructions.emplace_back();
     instruction.offset = *offset;
 
     const std::size_t note = line.find("(*\"");
-    if (note != kEnd) parse_note(line.substr(note + 3), index);
+    if (note != std::string_view::npos) parse_note(line.substr(note + 3), index);
     line = line.substr(0, std::min(note, line.find(';')));
 
     std::string_view word = next_word(line);

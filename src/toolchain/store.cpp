@@ -86,7 +86,7 @@ std::string seal(const std::string& name, std::string_view frame) {
 }
 
 // Gives the blocks that stay.
-std::uint64_t trim(const fs::path& folder, std::uint64_t limit) {
+std::uint64_t evict(const fs::path& folder, std::uint64_t limit) {
   struct Entry {
     std::pair<std::time_t, long> used;
     std::uint64_t blocks;
@@ -125,7 +125,7 @@ bool make_room(const fs::path& folder, std::uint64_t blocks, std::uint64_t limit
   const std::uint64_t before = count();
   bool counted = is_allowed_size(before + blocks);
   if (counted && (before == 0 || before + blocks > limit)) {
-    const std::uint64_t kept = trim(folder, limit - blocks);
+    const std::uint64_t kept = evict(folder, limit - blocks);
     const std::uint64_t total = kept + std::max(count(), before) - before;  // and others' since
     counted = is_allowed_size(total + blocks) && ftruncate(usage, static_cast<off_t>(total)) == 0;
   }

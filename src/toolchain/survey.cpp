@@ -19,14 +19,13 @@ namespace lanewise::toolchain {
 namespace {
 
 namespace fs = std::filesystem;
-constexpr std::size_t kEnd = std::string::npos;
 
 // nvcc calls a.ptx tmpxft_00002a96_00000000-6_a.ptx.
 std::string without_serials(std::string text) {
   constexpr std::string_view kStart = "tmpxft_";
-  for (std::size_t at = 0; (at = text.find(kStart, at)) != kEnd;) {
+  for (std::size_t at = 0; (at = text.find(kStart, at)) != std::string_view::npos;) {
     const std::size_t end = text.find('_', text.find('-', at));
-    text.erase(at, end == kEnd ? kStart.size() : end + 1 - at);
+    text.erase(at, end == std::string_view::npos ? kStart.size() : end + 1 - at);
   }
   return text;
 }
@@ -166,7 +165,8 @@ class Surveyor {
     // Line information holds whole paths.
     key += fs::current_path();
     for (const fs::path& file : read) key += fs::weakly_canonical(file);
-    for (std::size_t at = 0; (at = key.find(scratch_, at)) != kEnd;) key.erase(at, scratch_.size());
+    for (std::size_t at = 0; (at = key.find(scratch_, at)) != std::string_view::npos;)
+      key.erase(at, scratch_.size());
     return "nvcc " + digest(without_serials(std::move(key)));
   }
 
