@@ -15,7 +15,7 @@ namespace {
 
 using testing::HasSubstr;
 
-const char* const kTile = ".shared .align 16 .b32 tile[1024];";
+const char* const kMatrixTile = ".shared .align 16 .b32 tile[1024];";
 
 // Where element i of lane 4g + t lies: its row or column of the result, and its place along k.
 using Layout = std::pair<int, int> (*)(int g, int t, int i);
@@ -236,7 +236,7 @@ Outcome load_rows(int pitch, const std::string& form) {
     ldmatrix.sync.aligned.m8n8.{}, [%r9];
     st.u32 [%mine], %r1;)",
            pitch, form),
-       .declarations = kTile});
+       .declarations = kMatrixTile});
 }
 
 TEST(Ldmatrix, GivesEachLaneTwoElementsOfARow) {
@@ -280,7 +280,7 @@ Outcome load_byte_rows(const std::string& form) {
     ldmatrix.sync.aligned.)" +
           form + R"(, [%r9];
     st.u32 [%mine], %r1;)",
-      .declarations = kTile};
+      .declarations = kMatrixTile};
   scenario.memory.resize(128);
   for (unsigned i = 0; i < 512; ++i) scenario.memory[i / 4] |= byte_at(i) << i % 4 * 8;
   return run_everywhere(scenario);
@@ -325,7 +325,7 @@ TEST(Stmatrix, TransposesBytes) {
     mad.lo.u32 %r0, %t, 0x04040404, 0x03020100; mov.u32 %r8, tile; mad.lo.u32 %r9, %t, 16, %r8;
     stmatrix.sync.aligned.m16n8.x2.trans.shared.b8 [%r9], {%t, %r0};
     mad.lo.u32 %r9, %t, 4, %r8; ld.shared.u32 %r2, [%r9+128]; st.u32 [%mine], %r2;)",
-                                          .declarations = kTile});
+                                          .declarations = kMatrixTile});
   EXPECT_EQ(outcome.words(0, 32), registers_of([](unsigned word, unsigned i) {
               const unsigned column = word / 4;
               const unsigned row = word % 4 * 4 + i;
@@ -339,7 +339,7 @@ TEST(Stmatrix, TransposesAsMovmatrixDoes) {
     stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%r9], {%t, %r0};
     movmatrix.sync.aligned.m8n8.trans.b16 %r1, %r0; st.u32 [%mine], %r1;
     mad.lo.u32 %r9, %t, 4, %r8; ld.shared.u32 %r2, [%r9+128]; st.u32 [%mine+128], %r2;)",
-                                          .declarations = kTile});
+                                          .declarations = kMatrixTile});
   const auto expected = tabulate(32, [](int lane) {
     const int first = lane % 4 * 16 + lane / 4;
     return first | (first + 8) << 16;
@@ -356,7 +356,7 @@ TEST(Wmma, CountsSectorsAndWavefronts) {
     wmma.load.b.sync.aligned.row.m16n16k16.shared.bf16 {%r0, %r1, %r2, %r3}, [tile], 64;
     wmma.load.b.sync.aligned.row.m16n16k16.shared.bf16 {%r0, %r1, %r2, %r3}, [tile], 72;
     wmma.load.a.sync.aligned.row.m16n16k16.bf16 {%r0, %r1, %r2, %r3}, [%out], 512;)",
-                                          .declarations = kTile},
+                                          .declarations = kMatrixTile},
                                          false);
   EXPECT_EQ(outcome.lines[1].global, (Traffic{1, 16, 16}));
   EXPECT_EQ(outcome.lines[2].global, (Traffic{1, 32, 16}));
@@ -380,7 +380,7 @@ TEST(Mbarrier, CountsArrivalsTransactionsAndPhases) {
     mbarrier.arrive.shared.b64 _, [tile];
     mbarrier.try_wait.parity.shared.b64 %p0, [tile], 1; selp.u32 %r0, 1, 0, %p0; st.u32 [%out+16], %r0;)",
                                           .block = {1},
-                                          .declarations = kTile});
+                                          .declarations = kMatrixTile});
   EXPECT_THAT(outcome.words(0, 5), testing::ElementsAre(3, 0, 1, 0, 1)) << outcome.message();
 }
 
@@ -388,7 +388,7 @@ TEST(Mbarrier, AMissingArrivalIsADeadlock) {
   const Outcome outcome = run_once({.body = R"(
     mbarrier.init.shared.b64 [tile], 33; mbarrier.arrive.shared.b64 %rd0, [tile];
     WAIT: mbarrier.test_wait.shared.b64 %p0, [tile], %rd0; @!%p0 bra WAIT;)",
-                                    .declarations = kTile});
+                                    .declarations = kMatrixTile});
   EXPECT_THAT(outcome.message(), HasSubstr("kernel.cu:2: error: deadlock"));
 }
 

@@ -17,7 +17,7 @@ namespace {
 using analysis::Wavefronts;
 
 constexpr std::uint32_t kWholeWarp = ~0U;
-const char* const kTile = ".shared .align 128 .b8 tile[32768];";
+const char* const kLargeTile = ".shared .align 128 .b8 tile[32768];";
 
 template <typename Element>
 Wavefronts wavefronts_of(unsigned bytes, bool is_load, Element element,
@@ -103,8 +103,8 @@ TEST(Wavefronts, EveryPathOfTheEngineCountsByTheDefinition) {
         is_generic ? "cvta.shared" : "mov", bytes, active, guard,
         access_text(space, bytes, true, "%rd3"), access_text(space, bytes, false, "%rd3"),
         access_text(space, bytes, true, "%rd2"), access_text(space, bytes, false, "%rd2"));
-    const Outcome outcome =
-        run_everywhere({.body = body, .block = {128}, .declarations = kTile, .memory = elements});
+    const Outcome outcome = run_everywhere(
+        {.body = body, .block = {128}, .declarations = kLargeTile, .memory = elements});
     const auto own = [&](unsigned lane) { return elements[lane]; };
     const auto first = [](unsigned) { return 0; };
     ASSERT_EQ(outcome.lines[1].shared, traffic_of(wavefronts_of(bytes, true, own, active), 8));
@@ -120,7 +120,7 @@ TEST(Wavefronts, AtomicsAndAsynchronousCopiesHaveAStoresPhases) {
     mov.u32 %r1, tile; shr.u32 %r2, %t, 1; mad.lo.u32 %r3, %r2, 8, %r1; and.b32 %r4, %t, 7; shr.u32 %r5, %t, 3; mad.lo.u32 %r4, %r4, 8, %r5; mad.lo.u32 %r4, %r4, 16, %r1;
     red.shared.add.u64 [%r3], 1;
     cp.async.cg.shared.global [%r4], [%out], 16;)",
-                                          .declarations = kTile});
+                                          .declarations = kLargeTile});
   EXPECT_EQ(outcome.lines[2].shared, (Traffic{1, 2, 2}));
   EXPECT_EQ(outcome.lines[3].shared, (Traffic{1, 32, 4}));
 }
@@ -132,7 +132,7 @@ void expect_agreement(const std::string& instruction, Dim3 block, int x_stride, 
       "mov.u32 %r1, tile; mov.u32 %r2, %tid.y; mad.lo.s32 %r1, %t, {}, %r1; mad.lo.s32 %r1, %r2, "
       "{}, %r1; mov.u32 %r3, {};\n{}",
       x_stride, y_stride, row_stride, instruction);
-  const Outcome outcome = run_once({.body = body, .block = block, .declarations = kTile});
+  const Outcome outcome = run_once({.body = body, .block = block, .declarations = kLargeTile});
   const ptx::Module module = ptx::parse(
       ".version 9.0\n.target sm_90\n.address_size 64\n.entry k() { .reg .b32 %r<32>; .reg .b64 "
       "%rd<16>;" +

@@ -11,7 +11,7 @@
 namespace lanewise::engine {
 namespace {
 
-constexpr int kTrials = 2000;
+constexpr int kIntegerTrials = 2000;
 
 struct Integer {
   std::string name;
@@ -35,10 +35,10 @@ const Integer kIntegers[] = {{"u8", 8},   {"s8", 8},   {"u16", 16}, {"s16", 16},
 
 // Compares an instruction with `oracle(a, b, c, d)` on random integers of `bits` bits.
 template <class Oracle>
-void check(const std::string& text, unsigned bits, Oracle oracle) {
+void check_integers(const std::string& text, unsigned bits, Oracle oracle) {
   Snippet snippet(text);
   Samples samples(3);
-  for (int i = 0; i < kTrials; ++i) {
+  for (int i = 0; i < kIntegerTrials; ++i) {
     const u64 in[] = {samples.integer(bits), samples.integer(bits), samples.integer(bits),
                       samples.integer(bits)};
     ASSERT_EQ(snippet(in[0], in[1], in[2], in[3]), oracle(in[0], in[1], in[2], in[3]))
@@ -61,9 +61,10 @@ TEST(IntegerOracles, ConversionsBetweenAllTypes) {
   for (const Integer& to : kIntegers) {
     for (const Integer& from : kIntegers) {
       const std::string rest = types_and_operands(to, from);
-      check("cvt" + rest, from.bits, [&](u64 a, auto...) { return to.pattern(from.value(a)); });
+      check_integers("cvt" + rest, from.bits,
+                     [&](u64 a, auto...) { return to.pattern(from.value(a)); });
       if (to.lowest() <= from.lowest() && to.highest() >= from.highest()) continue;
-      check("cvt.sat" + rest, from.bits, [&](u64 a, auto...) {
+      check_integers("cvt.sat" + rest, from.bits, [&](u64 a, auto...) {
         return to.pattern(std::clamp(from.value(a), to.lowest(), to.highest()));
       });
     }
@@ -79,7 +80,7 @@ TEST(IntegerOracles, ProductsQuotientsAndComparisons) {
   for (const Integer& type : kIntegers) {
     if (type.bits == 8) continue;
     const auto binary = [&](const std::string& name, const std::string& result, auto operation) {
-      check(binary_instruction(name, type, result), type.bits, [&](u64 a, u64 b, auto...) {
+      check_integers(binary_instruction(name, type, result), type.bits, [&](u64 a, u64 b, auto...) {
         return type.pattern(operation(type.value(a), type.value(b)));
       });
     };
@@ -99,20 +100,21 @@ TEST(IntegerOracles, ProductsQuotientsAndComparisons) {
 
 TEST(IntegerOracles, CarryChains) {
   const auto join = [](u64 low, u64 high) { return u128{high} << 64 | low; };
-  check("add.cc.u64 d0, d1, d3; addc.cc.u64 d0, d2, d4; addc.u64 d0, d0, d0", 64,
-        [&](u64 a, u64 b, u64 c, u64 d) {
-          const u128 sum = join(a, b) + join(c, d);
-          return 2 * static_cast<u64>(sum >> 64) + (sum < join(a, b));
-        });
-  check("sub.cc.u64 d0, d1, d3; subc.cc.u64 d0, d2, d4; subc.u64 d0, d0, 0", 64,
-        [&](u64 a, u64 b, u64 c, u64 d) {
-          return static_cast<u64>((join(a, b) - join(c, d)) >> 64) - (join(a, b) < join(c, d));
-        });
-  check("mad.lo.cc.u32 r0, r1, r2, r3; madc.hi.cc.u32 r9, r1, r2, r4; addc.u32 r0, r9, 0", 32,
-        [](u64 a, u64 b, u64 c, u64 d) {
-          const u128 sum = u128{a} * b + (d << 32 | c);
-          return u64{static_cast<u32>((sum >> 32) + (sum >> 64))};
-        });
+  check_integers("add.cc.u64 d0, d1, d3; addc.cc.u64 d0, d2, d4; addc.u64 d0, d0, d0", 64,
+                 [&](u64 a, u64 b, u64 c, u64 d) {
+                   const u128 sum = join(a, b) + join(c, d);
+                   return 2 * static_cast<u64>(sum >> 64) + (sum < join(a, b));
+                 });
+  check_integers("sub.cc.u64 d0, d1, d3; subc.cc.u64 d0, d2, d4; subc.u64 d0, d0, 0", 64,
+                 [&](u64 a, u64 b, u64 c, u64 d) {
+                   return static_cast<u64>((join(a, b) - join(c, d)) >> 64) -
+                          (join(a, b) < join(c, d));
+                 });
+  check_integers("mad.lo.cc.u32 r0, r1, r2, r3; madc.hi.cc.u32 r9, r1, r2, r4; addc.u32 r0, r9, 0",
+                 32, [](u64 a, u64 b, u64 c, u64 d) {
+                   const u128 sum = u128{a} * b + (d << 32 | c);
+                   return u64{static_cast<u32>((sum >> 32) + (sum >> 64))};
+                 });
 }
 
 TEST(IntegerOracles, Fields) {
@@ -122,30 +124,32 @@ TEST(IntegerOracles, Fields) {
     const std::string two = " " + type.reg(0) + ", " + type.reg(1);
     // Positions and lengths wrap at 256 only for 32 bits.
     const u64 used = type.bits == 32 ? 0xFF : 0xFFFF'FFFF;
-    check("bfe." + type.name + two + ", r2, r3", type.bits, [&](u64 a, u64 place, u64 length, u64) {
-      place &= used;
-      length &= used;
-      const u64 sign = type.is_signed() && length != 0 ? a >> std::min(place + length - 1, top) : 0;
-      return from_each_bit(type.bits, [&](unsigned i) {
-        return i < length && place + i <= top ? a >> (place + i) : sign;
-      });
-    });
-    check("bfi.b" + std::to_string(type.bits) + two + ", " + type.reg(2) + ", r3, r4", type.bits,
-          [&](u64 a, u64 b, u64 place, u64 length) {
-            place &= used;
-            return from_each_bit(type.bits, [&](unsigned i) {
-              return i >= place && i - place < (length & used) ? a >> (i - place) : b >> i;
-            });
+    check_integers(
+        "bfe." + type.name + two + ", r2, r3", type.bits, [&](u64 a, u64 place, u64 length, u64) {
+          place &= used;
+          length &= used;
+          const u64 sign =
+              type.is_signed() && length != 0 ? a >> std::min(place + length - 1, top) : 0;
+          return from_each_bit(type.bits, [&](unsigned i) {
+            return i < length && place + i <= top ? a >> (place + i) : sign;
           });
+        });
+    check_integers("bfi.b" + std::to_string(type.bits) + two + ", " + type.reg(2) + ", r3, r4",
+                   type.bits, [&](u64 a, u64 b, u64 place, u64 length) {
+                     place &= used;
+                     return from_each_bit(type.bits, [&](unsigned i) {
+                       return i >= place && i - place < (length & used) ? a >> (i - place) : b >> i;
+                     });
+                   });
   }
   for (const bool wrap : {false, true}) {
     const std::string mode = wrap ? ".wrap" : ".clamp";
     const auto count = [&](u64 n) { return wrap ? n % 32 : n; };
-    check("bmsk" + mode + ".b32 r0, r1, r2", 32, [&](u64 place, u64 length, auto...) {
+    check_integers("bmsk" + mode + ".b32 r0, r1, r2", 32, [&](u64 place, u64 length, auto...) {
       return from_each_bit(
           32, [&](u64 i) { return i >= count(place) && i < count(place) + count(length); });
     });
-    check("szext" + mode + ".s32 r0, r1, r2", 32, [&](u64 a, u64 length, auto...) {
+    check_integers("szext" + mode + ".s32 r0, r1, r2", 32, [&](u64 a, u64 length, auto...) {
       return from_each_bit(
           32, [&](u64 i) { return count(length) == 0 ? 0 : a >> std::min(i, count(length) - 1); });
     });
