@@ -10,11 +10,11 @@
 namespace lanewise::optimize::test {
 namespace {
 
-const std::string kReals = "cvt.rn.f32.u32 %f1, %x; cvt.rn.f32.u32 %f2, %t;";
+const std::string kFloatInputs = "cvt.rn.f32.u32 %f1, %x; cvt.rn.f32.u32 %f2, %t;";
 
 // The sum on line 12 is contracted, unless `first` uses its quotient too.
 std::shared_ptr<const ptx::Module> sum_of_quotient(const std::string& first = "") {
-  return kernel(kReals + "div.full.f32 %f3, %f1, %f2;" + first +
+  return kernel(kFloatInputs + "div.full.f32 %f3, %f1, %f2;" + first +
                 "\nadd.f32 %f4, %f3, %f2;\nst.global.f32 [%out], %f4;");
 }
 
@@ -27,7 +27,7 @@ TEST(Judge, SeesARewriteThatPtxasContractsDifferently) {
 TEST(Judge, SeesAContractionThatTheRuleDoesNot) {
   const auto change = [](const std::string& copy) {
     const Judge judge(model::find_device("a100"),
-                      *kernel(".local .f32 slot;" + kReals + "mul.f32 %f3, %f1, %f1;" + copy +
+                      *kernel(".local .f32 slot;" + kFloatInputs + "mul.f32 %f3, %f1, %f1;" + copy +
                               "\nadd.f32 %f5, %f4, %f2;\nst.global.f32 [%out], %f5;"),
                       0);
     return judge.find_change_of_rounding(with_explicit_rounding(judge.module(), 0));
