@@ -24,7 +24,7 @@ using findings::KernelAnalysis;
 
 constexpr std::uint32_t kMaxBlockDepth = 64;
 
-struct Options {
+struct AnalyzeOptions {
   fs::path file;
   std::optional<std::string> block;
   fs::path profile;
@@ -72,7 +72,7 @@ ptx::Extent parse_block(std::string text) {
   return block;
 }
 
-toolchain::CompileOptions compile_options(const Options& options) {
+toolchain::CompileOptions compile_options(const AnalyzeOptions& options) {
   toolchain::CompileOptions compile{model::find_device(options.gpu).architecture,
                                     options.nvcc_flags};
   for (const std::string& macro : options.definitions) compile.flags.push_back("-D" + macro);
@@ -112,7 +112,7 @@ void analyze_module(const profile::Profile& subject, const ptx::Module& module,
   }
 }
 
-void write_outputs(const Options& options, const profile::Profile& subject,
+void write_outputs(const AnalyzeOptions& options, const profile::Profile& subject,
                    const Results& results) {
   const std::vector<KernelAnalysis>& kernels = results.kernels;
   if (std::ranges::none_of(options.outputs(), is_standard_output) && !kernels.empty()) {
@@ -136,7 +136,7 @@ void write_outputs(const Options& options, const profile::Profile& subject,
     write_output(options.svg, report::render_svg(report::analysis_dot(kernels)));
 }
 
-bool crosses_threshold(const Options& options, const Results& results) {
+bool crosses_threshold(const AnalyzeOptions& options, const Results& results) {
   if (options.fail_on.empty()) return false;
   const auto level =
       options.fail_on == "warning" ? findings::Level::warning : findings::Level::remark;
@@ -145,7 +145,7 @@ bool crosses_threshold(const Options& options, const Results& results) {
   });
 }
 
-int run(const Options& options) {
+int run_analyze(const AnalyzeOptions& options) {
   const KernelFilter filter(options.kernel_pattern);
   const std::optional<ptx::Extent> block =
       options.block ? std::optional(parse_block(*options.block)) : std::nullopt;
@@ -190,7 +190,7 @@ int run(const Options& options) {
 void add_analyze_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand(
       "analyze", "Find divergence and poor memory access without running anything");
-  auto& options = command.state<Options>();
+  auto& options = command.state<AnalyzeOptions>();
   command.argument("FILE", options.file, "A .cu, .ptx, cubin, library, executable or profile")
       .required();
   command.option("--block", "X,Y,Z", options.block,
@@ -215,7 +215,7 @@ void add_analyze_command(Subcommand& lanewise) {
   command.example("lanewise analyze app.cu --block 256");
   command.example("lanewise analyze libkernels.so --sarif lint.sarif --fail-on warning");
   command.example("lanewise analyze run.lw --kernel blur --svg blur.svg");
-  command.action = [&options] { return run(options); };
+  command.action = [&options] { return run_analyze(options); };
 }
 
 }  // namespace lanewise::cli

@@ -11,12 +11,12 @@
 namespace lanewise::cli {
 namespace {
 
-struct Options {
+struct DevicesOptions {
   std::vector<std::string> gpus;
   std::filesystem::path json;
 };
 
-int list_devices(const Options& options) {
+int list_devices(const DevicesOptions& options) {
   claim_output(options.json);
   const std::vector<model::Device> devices =
       options.gpus.empty() ? model::known_devices() : model::find_devices(options.gpus);
@@ -32,7 +32,7 @@ int list_devices(const Options& options) {
 
 void add_devices_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand("devices", "List the GPUs that --gpu accepts");
-  auto& options = command.state<Options>();
+  auto& options = command.state<DevicesOptions>();
   command.option("--gpu", "NAME", options.gpus, "Show only these GPUs or device files")
       .comma_separated();
   command.option("--json", "FILE", options.json, "Write the list as JSON; - is standard output");

@@ -12,13 +12,13 @@
 namespace lanewise::cli {
 namespace {
 
-struct Options {
+struct MeasureOptions {
   TargetOptions target;
   optimize::CardOptions card;
   std::filesystem::path json;
 };
 
-int run(Options options) {
+int run_measure(MeasureOptions options) {
   if (options.target.settings.launch_count.value_or(1) != 1) {
     throw InputError({}, "measure takes one launch", "choose it with --kernel and --launch-skip");
   }
@@ -52,13 +52,13 @@ int run(Options options) {
 void add_measure_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("measure", "Time one launch on a real GPU, beside its prediction");
-  auto& options = command.state<Options>();
+  auto& options = command.state<MeasureOptions>();
   command.option("--json", "FILE", options.json, "Write the results as JSON too");
   add_card_options(command, options.card);
   add_target_options(command, options.target);
   command.example("lanewise measure --gpu rtx3080 launch.toml");
   command.example("lanewise measure --kernel blur --launch-skip 10 --kill -- ./app");
-  command.action = [&options] { return run(options); };
+  command.action = [&options] { return run_measure(options); };
 }
 
 }  // namespace lanewise::cli

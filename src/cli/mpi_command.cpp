@@ -21,7 +21,7 @@ namespace {
 
 constexpr std::uint32_t kMostRanks = 1 << 17;
 
-struct PredictOptions {
+struct MpiPredictOptions {
   std::string machine;
   std::string network;
   std::vector<std::uint32_t> ranks;
@@ -59,7 +59,7 @@ mpi::GivenTrips parse_trips(std::string_view text) {
                    "write FILE:LINE=N with N above 0, or FILE:LINE=max");
 }
 
-mpi::PredictionRequest make_request(const PredictOptions& options) {
+mpi::PredictionRequest make_request(const MpiPredictOptions& options) {
   if (options.command.empty())
     throw InputError({}, "no predictor is named", "end the command with: -- ./predictor ARGS");
   if (options.no_prune && !options.trips.empty())
@@ -93,7 +93,7 @@ mpi::PredictionRequest make_request(const PredictOptions& options) {
   return request;
 }
 
-int predict(const PredictOptions& options) {
+int predict(const MpiPredictOptions& options) {
   const mpi::PredictionRequest request = make_request(options);
   note_input(options.command.front());
   for (const std::string& word : options.command) note_input(word.substr(word.find('=') + 1));
@@ -156,7 +156,7 @@ void add_calibrate(Subcommand& group) {
 
 void add_predict(Subcommand& group) {
   Subcommand& command = group.subcommand("predict", "Predict a program's time and scaling");
-  auto& options = command.state<PredictOptions>();
+  auto& options = command.state<MpiPredictOptions>();
   command
       .option("--machine", "FILE", options.machine, "A machine file, or `infiniband` or `ethernet`")
       .required();

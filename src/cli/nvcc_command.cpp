@@ -107,7 +107,7 @@ int run_step(const std::vector<std::string>& arguments) {
   return kSuccess;
 }
 
-int run(const std::vector<std::string>& arguments) {
+int run_nvcc(const std::vector<std::string>& arguments) {
   if (!arguments.empty() && arguments[0] == optimize::kCompilerStep)
     return run_step({arguments.begin() + 1, arguments.end()});
   read_settings();  // a mistake in them shows before the build
@@ -124,7 +124,7 @@ void add_nvcc_command(Subcommand& lanewise) {
   command.example("lanewise nvcc -O2 -arch=sm_80 -o app app.cu");
   command.example("make NVCC='lanewise nvcc'");
   command.example("cmake -B build '-DCMAKE_CUDA_COMPILER_LAUNCHER=lanewise;nvcc'");
-  command.action = [&arguments] { return run(arguments); };
+  command.action = [&arguments] { return run_nvcc(arguments); };
 }
 
 }  // namespace lanewise::cli

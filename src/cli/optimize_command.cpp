@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr unsigned kMaxReplays = 32;
 
-struct Options {
+struct OptimizeOptions {
   TargetOptions target;
   fs::path output;
   fs::path json;
@@ -37,13 +37,13 @@ struct Options {
   bool all = false;
 };
 
-bool names_ptx(const Options& options) {
+bool names_ptx(const OptimizeOptions& options) {
   if (options.target.files.empty()) return false;
   const fs::path extension = options.target.files[0].extension();
   return extension == ".ptx" || extension == ".PTX";
 }
 
-void check_usage(const Options& options, bool runs) {
+void check_usage(const OptimizeOptions& options, bool runs) {
   if (options.optimizer.trials == 0U) throw InputError({}, "--trials is 0", "give 1 or more");
   if (options.replays == 0 || options.replays > kMaxReplays)
     throw InputError({}, "--replays is out of range", fmt::format("give 1 to {}", kMaxReplays));
@@ -64,7 +64,7 @@ void check_usage(const Options& options, bool runs) {
   }
 }
 
-optimize::Request make_request(Options& options, jobs::Ranks& ranks, bool runs) {
+optimize::Request make_request(OptimizeOptions& options, jobs::Ranks& ranks, bool runs) {
   optimize::Request request{model::find_device(options.target.settings.gpu), options.optimizer,
                             KernelFilter(options.target.settings.kernel_pattern)};
   if (!options.passes.empty()) {
@@ -81,7 +81,7 @@ optimize::Request make_request(Options& options, jobs::Ranks& ranks, bool runs) 
 }
 
 // Only the leader writes, but the target of every rank has to keep off standard output.
-void claim_outputs(const Options& options, bool is_leader) {
+void claim_outputs(const OptimizeOptions& options, bool is_leader) {
   for (const fs::path& file : options.target.files) note_input(file);
   note_input(options.profile);
   const auto own = [&](const fs::path& path) {
@@ -99,7 +99,7 @@ void claim_outputs(const Options& options, bool is_leader) {
   }
 }
 
-optimize::ProgramResult optimize_file(const Options& options, optimize::Request request) {
+optimize::ProgramResult optimize_file(const OptimizeOptions& options, optimize::Request request) {
   const fs::path& file = options.target.files[0];
   std::optional<profile::Profile> earlier;
   if (!options.profile.empty())
@@ -115,7 +115,8 @@ optimize::ProgramResult optimize_file(const Options& options, optimize::Request 
 }
 
 // out.ptx, out.2.ptx and so on. Only the first was known, and checked, before the work.
-std::vector<fs::path> write_texts(const Options& options, const std::vector<std::string>& texts) {
+std::vector<fs::path> write_texts(const OptimizeOptions& options,
+                                  const std::vector<std::string>& texts) {
   const fs::path& output = options.output;
   if (is_standard_output(output) && texts.size() > 1) {
     throw InputError({}, "the target has several modules, and standard output can hold one",
@@ -131,7 +132,7 @@ std::vector<fs::path> write_texts(const Options& options, const std::vector<std:
   return paths;
 }
 
-int finish(const Options& options, const model::Device& device,
+int finish(const OptimizeOptions& options, const model::Device& device,
            const optimize::ProgramResult& result) {
   if (result.kernels.empty()) {
     const bool is_chosen = !options.target.settings.kernel_pattern.empty();
@@ -166,7 +167,7 @@ int finish(const Options& options, const model::Device& device,
 }
 
 // Under mpirun every rank does all of this, and they share the work of the search.
-int run(Options& options, jobs::Ranks& ranks) {
+int run_optimize(OptimizeOptions& options, jobs::Ranks& ranks) {
   const bool runs = !options.is_static && !names_ptx(options);
   check_usage(options, runs);
   if (options.target.no_cache) setenv("LANEWISE_CACHE", "", 1);
@@ -195,7 +196,7 @@ int run(Options& options, jobs::Ranks& ranks) {
 void add_optimize_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("optimize", "Rewrite kernels, check the rewrites, and report the gains");
-  auto& options = command.state<Options>();
+  auto& options = command.state<OptimizeOptions>();
   command.option("-o,--output", "out.ptx", options.output, "Where the PTX goes").required();
   command.option("--passes", "LIST", options.passes, "By default uniform,fuse")
       .comma_separated()
@@ -218,7 +219,7 @@ void add_optimize_command(Subcommand& lanewise) {
   command.example("lanewise optimize -o out.ptx --passes schedule --objective edp launch.toml");
   command.example("lanewise run --replace out.ptx app.cu -- input.txt");
   command.action = [&options] {
-    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run(options, ranks); });
+    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_optimize(options, ranks); });
   };
 }
 

@@ -22,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Options {
+struct PredictOptions {
   TargetOptions target;
   ModelOptions model;
   fs::path json;
@@ -37,7 +37,7 @@ bool names_profile(const TargetOptions& target) {
   return file.extension() == ".lw" || profile::holds_profile(file);
 }
 
-profile::Profile read_saved(const Options& options) {
+profile::Profile read_saved(const PredictOptions& options) {
   const TargetOptions& target = options.target;
   const fs::path& file = target.files.front();
   const profile::Settings& settings = target.settings;
@@ -57,7 +57,8 @@ profile::Profile read_saved(const Options& options) {
 }
 
 // The target sees the oldest of the GPUs, whose code all the others can run.
-profile::Profile run_once(const Options& options, const std::vector<model::Device>& devices) {
+profile::Profile run_once(const PredictOptions& options,
+                          const std::vector<model::Device>& devices) {
   TargetOptions target = options.target;
   const std::size_t oldest =
       std::ranges::min_element(devices, {}, &model::Device::architecture) - devices.begin();
@@ -71,7 +72,7 @@ profile::Profile run_once(const Options& options, const std::vector<model::Devic
   return profile;
 }
 
-int run(const Options& options) {
+int run_predict(const PredictOptions& options) {
   const std::vector<model::Device> devices = devices_of(options.target.settings.gpu);
   for (const model::Device& device : devices) options_for(options.model, device);
   const bool is_saved = names_profile(options.target);
@@ -121,7 +122,7 @@ int run(const Options& options) {
 void add_predict_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("predict", "Predict time, energy and bottleneck on a GPU");
-  auto& options = command.state<Options>();
+  auto& options = command.state<PredictOptions>();
   add_target_options(command, options.target);
   for (Option& option : command.options) {
     if (option.names == "TARGET") option.help = "run.lw, or " + option.help;
@@ -137,7 +138,7 @@ void add_predict_command(Subcommand& lanewise) {
   command.option("-o,--output", "run.lw", options.output, "Save the target's profile too");
   command.example("lanewise predict --gpu a100,rtx4090 run.lw");
   command.example("lanewise predict --gpu h100 --kernel blur --launch-count 1 --kill -- ./app");
-  command.action = [&options] { return run(options); };
+  command.action = [&options] { return run_predict(options); };
 }
 
 }  // namespace lanewise::cli

@@ -12,7 +12,7 @@
 namespace lanewise::cli {
 namespace {
 
-struct Options {
+struct ProfileOptions {
   TargetOptions target;
   ViewOptions shown;
   std::filesystem::path output;
@@ -29,7 +29,7 @@ bool save(const std::filesystem::path& path, auto write) {
   }
 }
 
-int run(const Options& options) {
+int run_profile(const ProfileOptions& options) {
   const std::filesystem::path& json = options.shown.json;
   const std::filesystem::path& html = options.shown.html;
   TargetOptions target = options.target;
@@ -56,14 +56,14 @@ int run(const Options& options) {
 void add_profile_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand(
       "profile", "Run, and show the lines that lose lanes or waste memory traffic");
-  auto& options = command.state<Options>();
+  auto& options = command.state<ProfileOptions>();
   command.option("-o,--output", "run.lw", options.output, "Save the profile");
   add_view_options(command, options.shown);
   add_target_options(command, options.target);
   command.example("lanewise profile app.cu -- input.txt");
   command.example("lanewise profile -o run.lw --json run.json -- ./app --steps 10");
   command.example("lanewise profile --kernel 'blur|sharpen' --launch-count 4 --kill -- ./app");
-  command.action = [&options] { return run(options); };
+  command.action = [&options] { return run_profile(options); };
 }
 
 }  // namespace lanewise::cli

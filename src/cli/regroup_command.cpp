@@ -20,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Options {
+struct RegroupOptions {
   TargetOptions target;
   fs::path folder;
   fs::path json;
@@ -56,7 +56,7 @@ const profile::KernelProfile& only_kernel(const profile::Profile& profile) {
                    "name one, as in --kernel '^name$'");
 }
 
-regroup::StudyOptions study_options(const Options& options, const model::Device& device) {
+regroup::StudyOptions study_options(const RegroupOptions& options, const model::Device& device) {
   if (std::ranges::count(options.windows, 0) != 0) {
     throw InputError({}, "--window 0 holds no block", "give 1 or more; the grid is always tried");
   }
@@ -71,7 +71,7 @@ regroup::StudyOptions study_options(const Options& options, const model::Device&
   return study;
 }
 
-int run(const Options& options) {
+int run_regroup(const RegroupOptions& options) {
   const PreparedTarget prepared = prepare_target(options.target, {});
   const regroup::StudyOptions wishes =
       study_options(options, model::find_device(options.target.settings.gpu));
@@ -107,7 +107,7 @@ int run(const Options& options) {
 void add_regroup_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("regroup", "Give threads with similar work to the same warp");
-  auto& options = command.state<Options>();
+  auto& options = command.state<RegroupOptions>();
   command.option("-o,--output", "DIR", options.folder, "Where the headers, PTX and tables go")
       .required();
   command.option("--method", "NAME", options.methods, "How to group threads (default: all three)")
@@ -124,7 +124,7 @@ void add_regroup_command(Subcommand& lanewise) {
   command.example("lanewise regroup --kernel trace -o out app.cu -- scene.txt");
   command.example(
       "lanewise regroup --kernel spmv --launch-skip 3 --method sort -o out -- ./solver");
-  command.action = [&options] { return run(options); };
+  command.action = [&options] { return run_regroup(options); };
 }
 
 }  // namespace lanewise::cli

@@ -15,7 +15,7 @@
 namespace lanewise::cli {
 namespace {
 
-struct Options {
+struct ReportOptions {
   std::filesystem::path file;
   std::string kernel_pattern;
   std::string gpus;
@@ -25,7 +25,7 @@ struct Options {
 
 constexpr std::size_t kChangedLines = 5;
 
-int run(const Options& options) {
+int run_report(const ReportOptions& options) {
   const std::filesystem::path& json = options.shown.json;
   const KernelFilter filter(options.kernel_pattern);
   const std::filesystem::path& markdown = options.baseline.markdown;
@@ -73,7 +73,7 @@ int run(const Options& options) {
 
 void add_report_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand("report", "Show a saved profile, or compare two");
-  auto& options = command.state<Options>();
+  auto& options = command.state<ReportOptions>();
   command.argument("FILE", options.file, "What `lanewise profile -o` wrote").required();
   add_view_options(command, options.shown);
   command.option("--kernel", "REGEX", options.kernel_pattern,
@@ -85,7 +85,7 @@ void add_report_command(Subcommand& lanewise) {
   command.example("lanewise report run.lw --baseline main.lw --fail-above 5%");
   command.example("lanewise report run.lw --kernel blur --lines");
   command.example("lanewise report run.lw --json run.json");
-  command.action = [&options] { return run(options); };
+  command.action = [&options] { return run_report(options); };
 }
 
 }  // namespace lanewise::cli

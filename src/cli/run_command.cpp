@@ -10,12 +10,12 @@
 namespace lanewise::cli {
 namespace {
 
-struct Options {
+struct RunOptions {
   TargetOptions target;
   std::filesystem::path json;
 };
 
-int run(const Options& options) {
+int run_program(const RunOptions& options) {
   const bool counting = !options.json.empty();
   const profile::Profile profile = run_target(options.target, counting, {options.json});
   if (profile.run.signal != 0 || profile.run.killed) {
@@ -32,13 +32,13 @@ int run(const Options& options) {
 
 void add_run_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand("run", "Run a CUDA program without a GPU");
-  auto& options = command.state<Options>();
+  auto& options = command.state<RunOptions>();
   add_target_options(command, options.target);
   command.option("--json", "FILE", options.json, "Count too, and write what `profile --json` does");
   command.example("lanewise run app.cu -- input.txt");
   command.example("lanewise run --timeout 60 -- ctest");
   command.example("lanewise run launch.toml -D BLOCK=128");
-  command.action = [&options] { return run(options); };
+  command.action = [&options] { return run_program(options); };
 }
 
 }  // namespace lanewise::cli

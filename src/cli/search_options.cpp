@@ -12,7 +12,7 @@ namespace lanewise::cli {
 namespace {
 
 // On a terminal each line takes the place of the last.
-void show_progress(const optimize::SearchProgress& progress) {
+void show_search_progress(const optimize::SearchProgress& progress) {
   const bool overwrites = isatty(STDERR_FILENO) != 0;
   if (overwrites) erase_line(stderr);
   show(stderr, "{}: {} of {} candidates, {} distinct in machine code, best {:+.1f}%{}",
@@ -89,7 +89,7 @@ optimize::SearchOptions SearchSetup::open(const model::Device& device, jobs::Ran
   if (objective_ == "edp") options.objective = optimize::Objective::edp;
   options.budget = budget_.value_or(options.budget);
   options.seed = seed_.value_or(options.seed);
-  if (ranks.is_leader()) options.progress = show_progress;
+  if (ranks.is_leader()) options.progress = show_search_progress;
   return options;
 }
 

@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 constexpr std::uint32_t kDefaultRows = 20;
 constexpr std::uint32_t kDefaultNeighbours = 5;
 
-struct Options {
+struct SimilarOptions {
   std::vector<fs::path> files;
   std::string measure = std::string(similarity::kMeasureNames.front());
   std::string kernel;
@@ -56,7 +56,7 @@ struct Options {
   }
 };
 
-void check_usage(const Options& options) {
+void check_usage(const SimilarOptions& options) {
   const auto refuse = [](bool wrong, const char* cause, const char* fix) {
     if (wrong) throw InputError({}, cause, fix);
   };
@@ -88,7 +88,7 @@ std::uint32_t parse_architecture(const std::string& text) {
   return std::stoul(digits);
 }
 
-void show_progress(std::size_t done, std::size_t total) {
+void show_indexing_progress(std::size_t done, std::size_t total) {
   erase_line(stderr);
   if (done != total) show(stderr, "read {} of {} units", done, total);
 }
@@ -98,7 +98,7 @@ void warn_skipped(const InputError& error) {
        format_diagnostic(error.where(), "warning", "skipped: " + error.cause(), error.fix()));
 }
 
-similarity::Corpus read_kernels(const Options& options) {
+similarity::Corpus read_kernels(const SimilarOptions& options) {
   using similarity::CodeChoice;
   similarity::CorpusOptions reading{
       .code = options.code.empty()    ? CodeChoice::as_given
@@ -114,7 +114,7 @@ similarity::Corpus read_kernels(const Options& options) {
       return filter.matches(name);
     };
   }
-  if (::isatty(STDERR_FILENO) != 0) reading.progress = show_progress;
+  if (::isatty(STDERR_FILENO) != 0) reading.progress = show_indexing_progress;
 
   similarity::Corpus corpus = similarity::read_corpus(options.files, reading);
   const bool failed = corpus.kernels.empty();
@@ -124,12 +124,13 @@ similarity::Corpus read_kernels(const Options& options) {
   return corpus;
 }
 
-void write_views(const Options& options, const Json& document) {
+void write_views(const SimilarOptions& options, const Json& document) {
   if (!options.json.empty()) report::write_document(options.json, document);
   if (!options.html.empty()) report::write_page(options.html, "similar", document);
 }
 
-void search(const Options& options, const similarity::Index& index, similarity::Corpus corpus) {
+void search(const SimilarOptions& options, const similarity::Index& index,
+            similarity::Corpus corpus) {
   similarity::Search result{options.comparison.measure, std::move(corpus), options.index,
                             index.size()};
   for (const similarity::Kernel& kernel : result.corpus.kernels) {
@@ -141,7 +142,7 @@ void search(const Options& options, const similarity::Index& index, similarity::
   if (options.needs_document()) write_views(options, report::search_document(result));
 }
 
-void compare(const Options& options, similarity::Corpus corpus) {
+void compare(const SimilarOptions& options, similarity::Corpus corpus) {
   const std::size_t warned = corpus.skipped.size();
   const similarity::Comparison result = similarity::compare(std::move(corpus), options.comparison);
   std::ranges::for_each(std::span(result.corpus.skipped).subspan(warned), warn_skipped);
@@ -155,7 +156,7 @@ void compare(const Options& options, similarity::Corpus corpus) {
   if (!options.heat_map.empty()) write_output(options.heat_map, report::heat_map_svg(result));
 }
 
-void run_similar(const Options& options) {
+void run_similar(const SimilarOptions& options) {
   std::optional<similarity::Index> index;
   if (!options.index.empty()) index.emplace(options.index);
   similarity::Corpus corpus = read_kernels(options);
@@ -173,7 +174,7 @@ void run_similar(const Options& options) {
   }
 }
 
-void add_options(Subcommand& command, Options& options) {
+void add_options(Subcommand& command, SimilarOptions& options) {
   similarity::ComparisonOptions& comparison = options.comparison;
   command
       .argument("FILE", options.files,
@@ -216,7 +217,7 @@ void add_options(Subcommand& command, Options& options) {
 
 void add_similar_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand("similar", "Compare, cluster and match kernels");
-  auto& options = command.state<Options>();
+  auto& options = command.state<SimilarOptions>();
   add_options(command, options);
   command.example("lanewise similar run.lw --clusters 5 --dendrogram kernels.svg");
   command.example("lanewise similar app.cu --arch 75,90 --match");

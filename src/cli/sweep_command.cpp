@@ -8,6 +8,7 @@
 #include <set>
 
 #include "cli/model_options.hpp"
+#include "cli/target_options.hpp"
 #include "model/device_list.hpp"
 #include "report/document.hpp"
 #include "report/html/page.hpp"
@@ -23,9 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 using Status = sweep::Outcome::Status;
 
-constexpr unsigned kMaxThreads = 4096;
-
-struct Options {
+struct SweepOptions {
   fs::path spec;
   std::vector<std::string> gpus;
   std::vector<std::string> definitions;
@@ -107,7 +106,7 @@ std::uint32_t architecture_of(const std::string& chosen, const std::vector<sweep
       fmt::format("give one from {} to {}", toolchain::kOldestArchitecture, oldest.architecture));
 }
 
-sweep::Options sweep_options(const Options& options) {
+sweep::Options sweep_options(const SweepOptions& options) {
   sweep::Options result = options.sweep;
   if (result.sample == 0) throw InputError({}, "--sample 0 chooses nothing", "give 1 or more");
   if (result.threads > kMaxThreads) {
@@ -163,7 +162,7 @@ int status_of(const sweep::Result& result) {
   return kBadInput;
 }
 
-int run(const Options& options, jobs::Ranks& ranks) {
+int run_sweep(const SweepOptions& options, jobs::Ranks& ranks) {
   if (options.no_cache) setenv("LANEWISE_CACHE", "", 1);
   const sweep::Options chosen = sweep_options(options);
   const sweep::Spec spec = sweep::read_spec(options.spec, options.definitions);
@@ -213,7 +212,7 @@ int run(const Options& options, jobs::Ranks& ranks) {
 void add_sweep_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("sweep", "Rank a kernel's configurations by predicted time");
-  auto& options = command.state<Options>();
+  auto& options = command.state<SweepOptions>();
   sweep::Evaluation& how = options.sweep.evaluation;
   command.argument("SPEC", options.spec, "A launch file with [parameters], or a T1 JSON file")
       .required();
@@ -256,7 +255,7 @@ void add_sweep_command(Subcommand& lanewise) {
   command.example("lanewise sweep --gpu a4000 --sample 200 --measured times.csv convolution.json");
   command.example("mpirun -n 8 lanewise sweep space.toml");
   command.action = [&options] {
-    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run(options, ranks); });
+    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_sweep(options, ranks); });
   };
 }
 

@@ -16,8 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr unsigned kMaxThreads = 4096;
-
 void check_usage(const profile::Settings& settings) {
   if (settings.launch_count == 0) {
     throw InputError({}, "--launch-count 0 chooses no launch",

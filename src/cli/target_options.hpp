@@ -12,6 +12,8 @@
 
 namespace lanewise::cli {
 
+inline constexpr unsigned kMaxThreads = 4096;
+
 struct TargetOptions {
   std::vector<std::filesystem::path> files;
   std::vector<std::string> after_dashes;
