@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(Lanewise VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/Options.cmake)
+include(cmake/PrecompiledHeaders.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
 
@@ -9,6 +11,16 @@ include(cmake/Cuda.cmake)
 set(LANEWISE_LAYERS
   support jobs graph ptx toolchain sass analysis transform engine check profile target model
   similarity findings sweep optimize regroup mpi cuda report cli)
+
+if(LANEWISE_DEMO)
+  # Only the commands that src/cli/commands.def calls FULL_BUILD_COMMAND reach these folders.
+  foreach(folder sweep optimize regroup mpi)
+    list(REMOVE_ITEM LANEWISE_LAYERS ${folder})
+    add_library(lanewise_${folder} INTERFACE)
+  endforeach()
+  lanewise_add_folders(src ${LANEWISE_LAYERS})
+  return()
+endif()
 
 lanewise_add_folders(src ${LANEWISE_LAYERS})
 include(cmake/Install.cmake)

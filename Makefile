@@ -5,12 +5,16 @@ export LANEWISE_MPI ?= ON
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 600
 
-.PHONY: build demo test sanitize lint format bench install package fuzz setup configure clean
+.PHONY: build demo test sanitize sanitize-core sanitize-threads lint format bench install package fuzz setup configure clean
 
 build: configure
 	cmake --build build -j $(JOBS) --target lanewise lanewise_mpi_tools
 
-demo: build
+# Only what profiling needs. The other targets add the rest to the same build folder, and it stays.
+demo:
+	scripts/setup.sh demo
+	test -e build/build.ninja || cmake --preset demo
+	cmake --build build -j $(JOBS) --target lanewise
 	build/bin/lanewise profile -o build/demo.lw examples/particles.cu
 
 test: configure
@@ -18,10 +22,18 @@ test: configure
 	cmake --build build -j $(JOBS)
 	ctest --preset default -j $(JOBS)
 
-sanitize: setup
+sanitize: sanitize-threads
 	cmake --preset sanitize
 	cmake --build build/sanitize -j $(JOBS)
 	ctest --preset sanitize -j $(JOBS)
+
+# The engine, the readers and the CUDA runtime.
+sanitize-core: sanitize-threads
+	cmake --preset sanitize
+	cmake --build build/sanitize -j $(JOBS) --target core_tests
+	ctest --preset sanitize-core -j $(JOBS)
+
+sanitize-threads: setup
 	cmake --preset threads
 	cmake --build build/threads -j $(JOBS) --target engine_test
 	cd tests/engine && TSAN_OPTIONS=allocator_may_return_null=1 ../../build/threads/tests/engine/engine_test --gtest_brief=1
@@ -43,7 +55,7 @@ fuzz: setup
 
 lint: configure
 	scripts/setup.sh lint
-	scripts/lint.sh
+	JOBS=$(JOBS) scripts/lint.sh
 
 format:
 	scripts/setup.sh lint

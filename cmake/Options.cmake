@@ -2,6 +2,9 @@
 option(LANEWISE_TESTS "Build the tests" ON)
 option(LANEWISE_BENCHMARKS "Offer the benchmarks (target `benchmarks`)" ON)
 option(LANEWISE_WERROR "Treat compiler warnings as errors" ON)
+option(LANEWISE_DEMO "Build only what `make demo` needs" OFF)
+option(LANEWISE_UNITY "Compile the files of each folder together" ON)
+option(LANEWISE_PRECOMPILED_HEADERS "Precompile the standard library's and other headers" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -10,7 +13,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # The static libraries end up inside libcudart too, which must export CUDA's symbols alone.
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Programs get -fPIC too, not -fPIE, so that they can share the libraries' precompiled header.
+add_compile_options(-fPIC)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
@@ -25,8 +29,10 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  # Relative paths let every checkout share one cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  # Relative paths let every checkout share one cache. Without this sloppiness, ccache stores
+  # nothing that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+    CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 find_package(fmt REQUIRED)

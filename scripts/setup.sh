@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian 12: packages through apt, and NVIDIA's compiler, where the
 # machine has no CUDA 13, from NVIDIA's Python packages into build/cuda.
-# `setup.sh lint` installs the linters, `setup.sh fuzz` libFuzzer, `setup.sh browser` what the tests
-# of HTML pages need, and `setup.sh smpi` SimGrid. LANEWISE_MPI=OFF leaves out LLVM and Open MPI.
+# `setup.sh demo` installs only what `make demo` needs, `setup.sh lint` the linters, `setup.sh fuzz`
+# libFuzzer, `setup.sh browser` what the tests of HTML pages need, and `setup.sh smpi` SimGrid.
+# LANEWISE_MPI=OFF leaves out LLVM and Open MPI.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -75,7 +76,7 @@ if [[ ${1:-} == smpi ]]; then
 fi
 
 if [[ ${1:-} == lint ]]; then
-  install_packages clang-format-22 clang-tidy-22 jq node-typescript python3-venv
+  install_packages clang-format-22 clang-tidy-22 node-typescript python3-venv
   if [[ ! -x build/linters/bin/mypy ]]; then
     /usr/bin/python3 -m venv build/linters
     build/linters/bin/pip install -q ruff==0.14.0 mypy==1.18.2
@@ -83,12 +84,16 @@ if [[ ${1:-} == lint ]]; then
   exit
 fi
 
-install_packages g++ cmake ninja-build ccache pkg-config graphviz dpkg-dev file \
-  libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
-  libicu-dev libzstd-dev liblz4-dev libxxhash-dev coinor-libclp-dev libcereal-dev \
-  libgtest-dev libgmock-dev libbenchmark-dev python3-venv python3-dev
-if [[ ${LANEWISE_MPI:-ON} != OFF ]]; then
-  install_packages clang-19 flang-19 llvm-19-dev libopenmpi-dev openmpi-bin libboost-context-dev
+packages=(g++ cmake ninja-build ccache pkg-config
+  libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev
+  libicu-dev libzstd-dev liblz4-dev libxxhash-dev coinor-libclp-dev libcereal-dev
+  libelf-dev libdw-dev)
+if [[ ${1:-} != demo ]]; then
+  packages+=(graphviz dpkg-dev file libgtest-dev libgmock-dev libbenchmark-dev python3-venv python3-dev)
+  if [[ ${LANEWISE_MPI:-ON} != OFF ]]; then
+    packages+=(clang-19 flang-19 llvm-19-dev libopenmpi-dev openmpi-bin libboost-context-dev)
+  fi
 fi
+install_packages "${packages[@]}"
 has_cuda_13 nvcc || install_cuda
-has_cuda_13 nvdisasm || install_nvdisasm
+[[ ${1:-} == demo ]] || has_cuda_13 nvdisasm || install_nvdisasm

@@ -3,11 +3,12 @@ find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(lanewise ${sources})
 set_target_properties(lanewise PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+lanewise_reuse_headers(lanewise product_headers)
+target_compile_options(lanewise PRIVATE $<$<CONFIG:Release>:-Og>) # it only passes calls on
 set_source_files_properties(parser.cpp PROPERTIES
-  COMPILE_DEFINITIONS LANEWISE_VERSION="${PROJECT_VERSION}"
+  SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS -O0) # CLI11 compiles three times as fast, and runs once
-set_source_files_properties(analyze_command.cpp PROPERTIES
-  COMPILE_DEFINITIONS LANEWISE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(lanewise PRIVATE LANEWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lanewise PRIVATE
   CLI11::CLI11
   lanewise_report
@@ -16,6 +17,15 @@ target_link_libraries(lanewise PRIVATE
   lanewise_jobs
   lanewise_toolchain
 )
+
+# The demo leaves out some folders, and the linker drops the code that calls them. main.cpp alone is
+# compiled differently for it, so that a full build afterwards keeps the other objects.
+foreach(target lanewise lanewise_report)
+  target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections)
+endforeach()
+target_link_options(lanewise PRIVATE LINKER:--gc-sections)
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_DEFINITIONS LANEWISE_DEMO=$<BOOL:${LANEWISE_DEMO}>)
 
 # For builds that want a compiler in one word.
 add_custom_command(TARGET lanewise POST_BUILD

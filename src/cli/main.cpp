@@ -14,15 +14,30 @@
 namespace lanewise::cli {
 
 #define COMMAND(name) void add_##name##_command(Subcommand& lanewise);
+#define FULL_BUILD_COMMAND COMMAND
 #include "cli/commands.def"
 
 namespace {
+
+[[maybe_unused]] void add_unbuilt_command(Subcommand& lanewise, const std::string& name) {
+  Subcommand& command = lanewise.subcommand(name, "Not built yet: run `make build`");
+  command.verbatim = &command.state<std::vector<std::string>>();
+  command.action = [name]() -> int {
+    throw InputError({}, fmt::format("`make demo` does not build `lanewise {}`", name),
+                     "run `make build` in Lanewise's folder");
+  };
+}
 
 int run(std::vector<std::string> words) {
   show_warnings_with([](const std::string& text) { show(stderr, "{}\n", text); });
   Subcommand lanewise{.name = "lanewise",
                       .summary = "Runs CUDA programs on the CPU, and shows what they waste"};
 #define COMMAND(name) add_##name##_command(lanewise);
+#if LANEWISE_DEMO
+#define FULL_BUILD_COMMAND(name) add_unbuilt_command(lanewise, #name);
+#else
+#define FULL_BUILD_COMMAND COMMAND
+#endif
 #include "cli/commands.def"
   lanewise.example("lanewise profile app.cu");
   lanewise.example("lanewise profile --help");

@@ -1,7 +1,7 @@
 find_package(hwy REQUIRED)
 find_package(TBB REQUIRED)
 
-lanewise_library(engine
+lanewise_library(engine OWN_HEADERS
   PUBLIC lanewise_support lanewise_ptx
   PRIVATE lanewise_graph lanewise_analysis hwy::hwy TBB::tbb)
 

@@ -5,3 +5,4 @@ lanewise_library(findings PUBLIC
   lanewise_profile
   lanewise_similarity
 )
+lanewise_compile_quickly(lanewise_findings)

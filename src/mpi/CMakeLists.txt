@@ -11,6 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS host/*.cpp)
 add_library(lanewise_mpi STATIC ${sources})
 target_link_libraries(lanewise_mpi PUBLIC lanewise_mpi_format lanewise_support
   PRIVATE lanewise_toolchain tomlplusplus::tomlplusplus)
+lanewise_reuse_headers(lanewise_mpi product_headers)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lanewise)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/machines ${PROJECT_BINARY_DIR}/share/lanewise/machines SYMBOLIC)

@@ -13,4 +13,5 @@ file(CONFIGURE OUTPUT runtime_headers.inc CONTENT "@entries@" @ONLY)
 
 lanewise_library(regroup PUBLIC lanewise_analysis lanewise_optimize PRIVATE TBB::tbb)
 target_include_directories(lanewise_regroup PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-set_source_files_properties(grouping/greedy.cpp PROPERTIES COMPILE_OPTIONS -O3) # for vector code
+set_source_files_properties(grouping/greedy.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS -O3) # for vector code

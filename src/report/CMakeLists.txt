@@ -9,3 +9,4 @@ lanewise_library(report PUBLIC
   lanewise_regroup
 )
 include(html/assets.cmake)
+lanewise_compile_quickly(lanewise_report)

@@ -1,5 +1,5 @@
 lanewise_library(sweep PUBLIC lanewise_jobs lanewise_model lanewise_target PRIVATE PkgConfig::xxhash)
-target_compile_options(lanewise_sweep PRIVATE -O1) # a sweep's time goes to nvcc and the engine
+lanewise_compile_quickly(lanewise_sweep) # a sweep's time goes to nvcc and the engine
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ../support/* ../jobs/* ../graph/* ../ptx/*
   ../toolchain/* ../analysis/* ../engine/* ../check/* ../profile/* ../target/* evaluate.* launch_key.*)

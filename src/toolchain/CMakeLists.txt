@@ -6,5 +6,4 @@ lanewise_library(toolchain PUBLIC lanewise_ptx lanewise_support
   PRIVATE PkgConfig::compression PkgConfig::xxhash)
 set_source_files_properties(tools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_SETUP_DIRECTORY="${PROJECT_SOURCE_DIR}/build")
-set_source_files_properties(fatbin.cpp fmad.cpp kernel_digest.cpp PROPERTIES
-  INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(lanewise_toolchain PRIVATE ${PROJECT_SOURCE_DIR}/include)

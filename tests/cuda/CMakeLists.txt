@@ -45,4 +45,8 @@ target_compile_definitions(cuda_test PRIVATE
   OUR_RUNTIME="$<TARGET_FILE:lanewise_cudart>"
   NVIDIA_RUNTIME="${LANEWISE_NVIDIA_CUDART}"
   NM="${CMAKE_NM}")
-add_dependencies(cuda_test cuda_programs lanewise_cudart lanewise)
+add_dependencies(cuda_test cuda_programs lanewise_cudart)
+# `make sanitize-core` leaves out the program, and its preset the tests that run it.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_dependencies(cuda_test lanewise)
+endif()

@@ -18,10 +18,15 @@ lanewise_cuda_table(error_names.def ${error_names})
 # CUDA 12's runtime and the driver API are built on these entry points too.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(lanewise_cuda_runtime STATIC ${sources})
+# The weak definitions in this file are replaced by the linker.
+set_source_files_properties(fallbacks.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 set_target_properties(lanewise_cuda_runtime PROPERTIES CXX_VISIBILITY_PRESET default)
 target_include_directories(lanewise_cuda_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(lanewise_cuda_runtime PUBLIC CUDA_ENABLE_DEPRECATED)
 target_link_libraries(lanewise_cuda_runtime PUBLIC lanewise_cuda_device ${CMAKE_DL_LIBS})
+lanewise_reuse_headers(lanewise_cuda_runtime product_headers)
+lanewise_compile_quickly(lanewise_cuda_runtime) # the work is the device's
 
 add_library(lanewise_cudart SHARED $<TARGET_OBJECTS:lanewise_cuda_runtime>)
 target_link_libraries(lanewise_cudart PRIVATE lanewise_cuda_device ${CMAKE_DL_LIBS})

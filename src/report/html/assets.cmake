@@ -11,5 +11,4 @@ foreach(path IN LISTS assets)
   string(APPEND entries "{\"${folder}\", \"${extension}\", R\"asset(${text})asset\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT html_assets.inc CONTENT "@entries@" @ONLY)
-set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/page.cpp
-  PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(lanewise_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
