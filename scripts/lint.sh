@@ -35,9 +35,6 @@ if $rewrite; then exit; fi
 # The pages' scripts carry their types in comments, and are checked together.
 if [[ " ${files[*]} " == *.[jt]s\ * ]]; then tsc -p src/report/html/assets; fi
 
-# Headers are checked through the files that include them. Folders of an optional part that was
-# not configured have no compile commands.
-for file in "${files[@]}"; do
-  if grep -qF "\"file\": \"$(realpath -s "$file")\"" build/compile_commands.json; then printf '%s\0' "$file"; fi
-done | xargs -0 -r -n 1 -P "${JOBS:-$(nproc)}" scripts/tidy.sh
+# Headers are checked through the files that include them.
+if (($#)); then scripts/tidy.py "${files[@]}"; else scripts/tidy.py --all; fi
 echo "lint: $((${#files[@]} + ${#python[@]})) files are clean"
