@@ -244,7 +244,7 @@ std::vector<CoreCost> price_blocks(const Module& module, std::string& cpu) {
   InitializeNativeTargetAsmPrinter();
   std::string error;
   const std::string& triple = module.getTargetTriple();
-  const Target* target = TargetRegistry::lookupTarget(triple, error);
+  const llvm::Target* target = TargetRegistry::lookupTarget(triple, error);
   if (!target) throw InputError({}, "cannot generate code for " + triple + ": " + error);
   const std::unique_ptr<TargetMachine> machine(target->createTargetMachine(
       triple, "", "", TargetOptions(), Reloc::PIC_, std::nullopt, CodeGenOptLevel::Aggressive));

@@ -5,7 +5,7 @@
 
 using namespace lanewise::mpi;
 using namespace lanewise::mpi::runtime;
-using Kind = Request::Kind;
+using RequestKind = Request::Kind;
 
 ompi_predefined_request_t ompi_request_null{{0}};
 
@@ -13,19 +13,20 @@ namespace {
 
 Table<Request> requests("request", 1);
 
-Request make_request(Kind kind, const void* data, int count, MPI_Datatype type, int peer, int tag,
-                     MPI_Comm comm) {
+Request make_request(RequestKind kind, const void* data, int count, MPI_Datatype type, int peer,
+                     int tag, MPI_Comm comm) {
   return {kind,
           {&communicator_of(comm), peer, tag},
           Buffer(data, count, type),
-          kind == Kind::receive ? receive_needs_data() : send_holds_data()};
+          kind == RequestKind::receive ? receive_needs_data() : send_holds_data()};
 }
 
 void complete(Request& request, MPI_Status* status) {
   while (!request.done) block([&] { return describe(request); });
   enter_call();
   if (request.message != kUnmatched) {
-    record(request.kind == Kind::receive ? Event::Kind::finish_receive : Event::Kind::finish_send,
+    record(request.kind == RequestKind::receive ? Event::Kind::finish_receive
+                                                : Event::Kind::finish_send,
            request.message);
     self().clock = std::max(self().clock, request.done_at);
   }
@@ -110,11 +111,11 @@ MPI_Status* status_at(MPI_Status statuses[], int index) {
 }  // namespace
 
 int MPI_Send(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
-  return blocking(make_request(Kind::send, data, count, type, to, tag, comm));
+  return blocking(make_request(RequestKind::send, data, count, type, to, tag, comm));
 }
 
 int MPI_Ssend(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
-  return blocking(make_request(Kind::synchronous_send, data, count, type, to, tag, comm));
+  return blocking(make_request(RequestKind::synchronous_send, data, count, type, to, tag, comm));
 }
 
 int MPI_Rsend(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
@@ -123,17 +124,17 @@ int MPI_Rsend(const void* data, int count, MPI_Datatype type, int to, int tag, M
 
 int MPI_Recv(void* data, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
              MPI_Status* status) {
-  return blocking(make_request(Kind::receive, data, count, type, from, tag, comm), status);
+  return blocking(make_request(RequestKind::receive, data, count, type, from, tag, comm), status);
 }
 
 int MPI_Isend(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
               MPI_Request* request) {
-  return nonblocking(make_request(Kind::send, data, count, type, to, tag, comm), request);
+  return nonblocking(make_request(RequestKind::send, data, count, type, to, tag, comm), request);
 }
 
 int MPI_Issend(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
                MPI_Request* request) {
-  return nonblocking(make_request(Kind::synchronous_send, data, count, type, to, tag, comm),
+  return nonblocking(make_request(RequestKind::synchronous_send, data, count, type, to, tag, comm),
                      request);
 }
 
@@ -144,18 +145,20 @@ int MPI_Irsend(const void* data, int count, MPI_Datatype type, int to, int tag, 
 
 int MPI_Irecv(void* data, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
               MPI_Request* request) {
-  return nonblocking(make_request(Kind::receive, data, count, type, from, tag, comm), request);
+  return nonblocking(make_request(RequestKind::receive, data, count, type, from, tag, comm),
+                     request);
 }
 
 int MPI_Send_init(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
                   MPI_Request* request) {
-  return nonblocking(make_request(Kind::send, data, count, type, to, tag, comm), request, true);
+  return nonblocking(make_request(RequestKind::send, data, count, type, to, tag, comm), request,
+                     true);
 }
 
 int MPI_Recv_init(void* data, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
                   MPI_Request* request) {
-  return nonblocking(make_request(Kind::receive, data, count, type, from, tag, comm), request,
-                     true);
+  return nonblocking(make_request(RequestKind::receive, data, count, type, from, tag, comm),
+                     request, true);
 }
 
 int MPI_Start(MPI_Request* request) {
@@ -173,8 +176,9 @@ int MPI_Startall(int count, MPI_Request handles[]) {
 int MPI_Sendrecv(const void* send_data, int send_count, MPI_Datatype send_type, int to,
                  int send_tag, void* data, int count, MPI_Datatype type, int from, int tag,
                  MPI_Comm comm, MPI_Status* status) {
-  Request send = make_request(Kind::send, send_data, send_count, send_type, to, send_tag, comm);
-  Request receive = make_request(Kind::receive, data, count, type, from, tag, comm);
+  Request send =
+      make_request(RequestKind::send, send_data, send_count, send_type, to, send_tag, comm);
+  Request receive = make_request(RequestKind::receive, data, count, type, from, tag, comm);
   start(send);  // which copies the data, so the two buffers may be one
   start(receive);
   complete(receive, status);
@@ -255,7 +259,7 @@ int MPI_Request_free(MPI_Request* handle) {
 }
 
 int MPI_Probe(int from, int tag, MPI_Comm comm, MPI_Status* status) {
-  const Request pattern = make_request(Kind::receive, nullptr, 0, MPI_BYTE, from, tag, comm);
+  const Request pattern = make_request(RequestKind::receive, nullptr, 0, MPI_BYTE, from, tag, comm);
   if (from == MPI_PROC_NULL) return blocking(pattern, status);
   if (from != MPI_ANY_SOURCE) pattern.address.communicator->group->world_rank(from);
   for (bool settled = false; !settled;) {
