@@ -48,6 +48,9 @@ function(lanewise_group_sources target)
       file(CONFIGURE OUTPUT ${group} CONTENT "${text_of_${folder}}" @ONLY)
       set_property(SOURCE ${group} TARGET_DIRECTORY ${target}
         PROPERTY INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR})
+      # GCC takes an included .cpp file for a header, where a field of a private type is a mistake.
+      set_property(SOURCE ${group} TARGET_DIRECTORY ${target}
+        PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
       list(REMOVE_ITEM sources ${members_of_${folder}})
       list(PREPEND sources ${group}) # the longest jobs start first
     endif()

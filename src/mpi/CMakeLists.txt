@@ -77,6 +77,9 @@ target_compile_options(mpi_runtime PRIVATE -U_FORTIFY_SOURCE)
 add_executable(mpi_calibrator)
 mpi_tool(mpi_calibrator calibrator lanewise-mpi-measure mpi_headers PkgConfig::OPEN_MPI)
 target_compile_options(mpi_calibrator PRIVATE -fno-math-errno)
+# Its loops are timed, so no file may be inlined into another.
+get_target_property(sources mpi_calibrator SOURCES)
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(calibrator/memory.cpp PROPERTIES COMPILE_OPTIONS "-O3;-funroll-loops")
 
 # Programs are compiled against Open MPI's headers. Its `mpi` module is in gfortran's format, so
