@@ -11,7 +11,6 @@
 namespace lanewise::optimize {
 namespace {
 
-using analysis::Node;
 using ptx::Instruction;
 using ptx::Opcode;
 using ptx::Operand;
@@ -144,7 +143,7 @@ class Races::Numbering {
     for (const ptx::Type each : instruction.types) key.push_back(static_cast<std::int64_t>(each));
     for (const ptx::Modifier each : instruction.modifiers)
       key.push_back(static_cast<std::int64_t>(each));
-    Node newest = 0;
+    graph::Node newest = 0;
     for (const Operand& operand : std::span(operands).subspan(1)) {
       const Term source = of(step, operand);
       key.insert(key.end(), {source.base, source.offset});
@@ -197,11 +196,11 @@ void Races::note_access(const analysis::Divergence& divergence, Numbering& numbe
 }
 
 // False if it grows too large.
-bool Races::add_region(Node head, std::set<Node>& region) const {
+bool Races::add_region(graph::Node head, std::set<graph::Node>& region) const {
   const analysis::FlowGraph& flow = ssa_.flow;
-  std::set<Node> seen{flow.nodes[head].post_dominator};
-  for (std::vector<Node> work = flow.successors[head]; !work.empty();) {
-    const Node node = work.back();
+  std::set<graph::Node> seen{flow.nodes[head].post_dominator};
+  for (std::vector<graph::Node> work = flow.successors[head]; !work.empty();) {
+    const graph::Node node = work.back();
     work.pop_back();
     if (!seen.insert(node).second) continue;
     if (seen.size() > kMostNodes) return false;
@@ -212,7 +211,7 @@ bool Races::add_region(Node head, std::set<Node>& region) const {
 }
 
 bool Races::may_race(const Access& first, const Access& second,
-                     const std::set<Node>& region) const {
+                     const std::set<graph::Node>& region) const {
   const Instruction& a = *first.instruction;
   const Instruction& b = *second.instruction;
   if (!first.address || !second.address) return true;
@@ -237,22 +236,23 @@ bool Races::may_race(const Access& first, const Access& second,
 
 std::string Races::find(ptx::BlockId head, bool with_head) const {
   const analysis::FlowGraph& flow = ssa_.flow;
-  const Node node = flow.node_of_block[head];
+  const graph::Node node = flow.node_of_block[head];
   if (node == analysis::kNoNode || flow.successors[node].size() < 2) return "";
   // An arm that other branches lead to as well brings their lanes along.
-  Node top = node;
-  for (const Node next : flow.successors[node]) top = std::min(top, flow.dominators.parent(next));
-  std::set<Node> region;
+  graph::Node top = node;
+  for (const graph::Node next : flow.successors[node])
+    top = std::min(top, flow.dominators.parent(next));
+  std::set<graph::Node> region;
   if (!add_region(node, region) || (top != node && !add_region(top, region))) return kTooLarge;
 
   std::vector<const Access*> accesses;
-  std::set<Node> nodes = region;
+  std::set<graph::Node> nodes = region;
   if (with_head) nodes.insert(node);
-  for (const Node member : nodes) {
+  for (const graph::Node member : nodes) {
     for (const Access& access : accesses_[member]) accesses.push_back(&access);
   }
   // Lanes go through the first block of an arm together, before and after fusion.
-  const auto keeps_order = [&](Node member) {
+  const auto keeps_order = [&](graph::Node member) {
     return !with_head && !region.contains(node) && flow.predecessors[member] == std::vector{node};
   };
   std::size_t pairs = 0;
