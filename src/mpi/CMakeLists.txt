@@ -11,6 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS host/*.cpp)
 add_library(lanewise_mpi STATIC ${sources})
 target_link_libraries(lanewise_mpi PUBLIC lanewise_mpi_format lanewise_support
   PRIVATE lanewise_toolchain tomlplusplus::tomlplusplus)
+lanewise_reuse_headers(lanewise_mpi product_headers)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lanewise)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/machines ${PROJECT_BINARY_DIR}/share/lanewise/machines SYMBOLIC)
@@ -76,6 +77,9 @@ target_compile_options(mpi_runtime PRIVATE -U_FORTIFY_SOURCE)
 add_executable(mpi_calibrator)
 mpi_tool(mpi_calibrator calibrator lanewise-mpi-measure mpi_headers PkgConfig::OPEN_MPI)
 target_compile_options(mpi_calibrator PRIVATE -fno-math-errno)
+# Its loops are timed, so no file may be inlined into another.
+get_target_property(sources mpi_calibrator SOURCES)
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(calibrator/memory.cpp PROPERTIES COMPILE_OPTIONS "-O3;-funroll-loops")
 
 # Programs are compiled against Open MPI's headers. Its `mpi` module is in gfortran's format, so
