@@ -86,7 +86,7 @@ fi
 install_packages g++ cmake ninja-build ccache pkg-config graphviz dpkg-dev file \
   libfmt-dev libhwy-dev libtbb-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev \
   libicu-dev libzstd-dev liblz4-dev libxxhash-dev coinor-libclp-dev libcereal-dev \
-  libgtest-dev libgmock-dev libbenchmark-dev python3-venv python3-dev
+  libelf-dev libdw-dev libgtest-dev libgmock-dev libbenchmark-dev python3-venv python3-dev
 if [[ ${LANEWISE_MPI:-ON} != OFF ]]; then
   install_packages clang-19 flang-19 llvm-19-dev libopenmpi-dev openmpi-bin libboost-context-dev
 fi
