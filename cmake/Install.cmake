@@ -33,7 +33,8 @@ set(CPACK_PACKAGE_FILE_NAME lanewise-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PRO
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_COMPRESSION_TYPE zstd)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS g++) # nvcc's host compiler
+# nvcc's host compiler, and the libraries that are loaded on first use
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++, libelf1, libdw1")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS graphviz)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "openmpi-bin, libopenmpi-dev, clang-19, flang-19")
 set(CPACK_VERBATIM_VARIABLES ON)

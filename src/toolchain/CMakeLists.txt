@@ -1,9 +1,10 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(compression REQUIRED IMPORTED_TARGET GLOBAL libzstd liblz4)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
+pkg_check_modules(elfutils REQUIRED libelf>=0.186 libdw>=0.186) # headers only: see elfutils.hpp
 
 lanewise_library(toolchain PUBLIC lanewise_ptx lanewise_support
-  PRIVATE PkgConfig::compression PkgConfig::xxhash)
+  PRIVATE PkgConfig::compression PkgConfig::xxhash ${CMAKE_DL_LIBS})
 set_source_files_properties(tools.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_SETUP_DIRECTORY="${PROJECT_SOURCE_DIR}/build")
 set_source_files_properties(fatbin.cpp fmad.cpp kernel_digest.cpp PROPERTIES

@@ -2,33 +2,16 @@
 
 #include <ar.h>
 
-#include <charconv>
-#include <optional>
+#include <cstdlib>
 
 #include "support/error.hpp"
 #include "toolchain/bytes.hpp"
+#include "toolchain/elfutils.hpp"
 
 namespace lanewise::toolchain {
 namespace {
 
 constexpr std::string_view kThinMagic = "!<thin>\n";
-
-std::optional<std::uint64_t> leading_number(std::string_view field) {
-  std::uint64_t value = 0;
-  const auto result = std::from_chars(field.data(), field.data() + field.size(), value);
-  return result.ec == std::errc() ? std::optional(value) : std::nullopt;
-}
-
-// "name/" stands in the header, or "/123" there points into the member called "//".
-std::string_view member_name(std::string_view field, std::string_view long_names) {
-  if (field.starts_with('/')) {
-    const std::optional<std::uint64_t> offset = leading_number(field.substr(1));
-    if (!offset || *offset >= long_names.size()) return {};
-    field = long_names.substr(*offset);
-    return field.substr(0, field.find("/\n"));
-  }
-  return field.substr(0, field.find('/'));
-}
 
 }  // namespace
 
@@ -42,21 +25,25 @@ std::vector<ArchiveMember> read_archive(std::string_view bytes, const std::strin
                      "give the object files themselves");
   }
   const Bytes archive(bytes, name);
+  const std::shared_ptr<Elf> reader = open_elf(bytes);
   std::vector<ArchiveMember> members;
-  std::string_view long_names;
   for (std::uint64_t at = SARMAG; at < archive.size();) {
-    const std::string_view header = archive.slice(at, sizeof(ar_hdr), "a member's header").view();
-    const std::string_view field = header.substr(0, sizeof(ar_hdr::ar_name));
-    const std::optional<std::uint64_t> size =
-        leading_number(header.substr(offsetof(ar_hdr, ar_size), sizeof(ar_hdr::ar_size)));
-    if (!size || !header.ends_with(ARFMAG)) archive.fail("a member's header is malformed");
-    const std::string_view contents = archive.slice(at + header.size(), *size, "a member").view();
-    if (field.starts_with("//")) {
-      long_names = contents;
-    } else if (!field.starts_with("/ ") && !field.starts_with("/SYM64/")) {
-      members.push_back({member_name(field, long_names), contents});
+    const std::shared_ptr<Elf> member(ELFUTILS(elf_begin)(-1, ELF_C_READ_MMAP, reader.get()),
+                                      ELFUTILS(elf_end));
+    const Elf_Arhdr* header = ELFUTILS(elf_getarhdr)(member.get());
+    if (header == nullptr) archive.fail("a member's header is malformed");
+    // libelf shortens a member that is cut off, and does not say so.
+    const std::string stated(bytes.substr(at + offsetof(ar_hdr, ar_size), sizeof(ar_hdr::ar_size)));
+    if (std::strtoll(stated.c_str(), nullptr, 10) != header->ar_size) {
+      archive.fail("a member is out of bounds");
     }
-    at += header.size() + *size + *size % 2;
+    at += sizeof(ar_hdr);
+    const bool is_index = header->ar_name[0] == '/';  // of symbols or of long names
+    if (!is_index) members.push_back({header->ar_name, bytes.substr(at, header->ar_size)});
+    at += header->ar_size + header->ar_size % 2;
+    if (ELFUTILS(elf_next)(member.get()) == ELF_C_NULL && at < archive.size()) {
+      archive.fail("a member's header is malformed");
+    }
   }
   return members;
 }

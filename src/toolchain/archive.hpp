@@ -8,13 +8,13 @@
 namespace lanewise::toolchain {
 
 struct ArchiveMember {
-  std::string_view name;
+  std::string name;
   std::string_view bytes;
 };
 
 bool is_archive(std::string_view bytes);
 
-// The members point into `bytes`. Damage is an InputError at `name`.
+// The members' bytes point into `bytes`. Damage is an InputError at `name`.
 std::vector<ArchiveMember> read_archive(std::string_view bytes, const std::string& name);
 
 }  // namespace lanewise::toolchain

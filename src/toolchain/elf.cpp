@@ -1,10 +1,9 @@
 #include "toolchain/elf.hpp"
 
-#include <elf.h>
-
 #include <algorithm>
 
 #include "support/error.hpp"
+#include "toolchain/elfutils.hpp"
 
 namespace lanewise::toolchain {
 namespace {
@@ -14,46 +13,56 @@ constexpr unsigned kCudaEntry = 0x10;
 // From this ABI version on, a cubin's architecture is the second byte of its flags, not the first.
 constexpr unsigned kShiftedFlagsAbi = 8;
 
-Elf64_Ehdr header_of(const Bytes& bytes) { return bytes.read<Elf64_Ehdr>(0, "the ELF header"); }
+// Of a file that ElfFile has accepted.
+const Elf64_Ehdr& header_of(Elf* elf) { return *ELFUTILS(elf64_getehdr)(elf); }
+
+// A table of symbols, relocations or dynamic entries.
+Elf_Data* table_at(Elf* elf, std::size_t section, const Bytes& file) {
+  Elf_Data* table = ELFUTILS(elf_getdata)(ELFUTILS(elf_getscn)(elf, section), nullptr);
+  if (table == nullptr) file.fail("a table is malformed or out of bounds");
+  return table;
+}
 
 }  // namespace
 
 bool is_elf(std::string_view bytes) { return bytes.starts_with(ELFMAG); }
 
-ElfFile::ElfFile(std::string_view bytes, std::string_view name) : bytes_(bytes, name) {
-  const Elf64_Ehdr header = header_of(bytes_);
-  if (!is_elf(bytes)) bytes_.fail("an ELF header is missing");
+ElfFile::ElfFile(std::string_view bytes, std::string_view name)
+    : bytes_(bytes, name), elf_(open_elf(bytes)) {
+  GElf_Ehdr header;
+  if (ELFUTILS(gelf_getehdr)(elf_.get(), &header) == nullptr) {
+    bytes_.fail("the ELF header is malformed");
+  }
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB) {
     throw InputError({std::string(name)}, "not a 64-bit little-endian ELF file",
                      "build it for x86-64 or AArch64");
   }
   if (header.e_shoff == 0) return;
 
-  // Numbers that do not fit the header stand in the first section's entry.
-  const auto first = bytes_.read<Elf64_Shdr>(header.e_shoff, "the section table");
-  const std::uint64_t count = header.e_shnum != 0 ? header.e_shnum : first.sh_size;
-  const std::uint64_t names_index =
-      header.e_shstrndx != SHN_XINDEX ? header.e_shstrndx : first.sh_link;
-  if (count > bytes.size() / sizeof(Elf64_Shdr)) bytes_.fail("the section table is out of bounds");
-  const Bytes table = bytes_.slice(header.e_shoff, count * sizeof(Elf64_Shdr), "the section table");
-  const auto entry = [&](std::uint64_t index) {
-    return table.read<Elf64_Shdr>(index * sizeof(Elf64_Shdr), "a section's entry");
-  };
-  const Bytes names = bytes_.slice(entry(names_index).sh_offset, entry(names_index).sh_size,
-                                   "the table of section names");
-  for (std::uint64_t index = 0; index < count; ++index) {
-    const Elf64_Shdr section = entry(index);
-    sections_.push_back({names.string(section.sh_name, "a section's name"), section.sh_type,
-                         section.sh_link, section.sh_info, section.sh_offset, section.sh_size});
+  std::vector<std::uint32_t> name_offsets;
+  for (GElf_Shdr entry;
+       ELFUTILS(gelf_getshdr)(ELFUTILS(elf_getscn)(elf_.get(), sections_.size()), &entry);) {
+    sections_.push_back(
+        {{}, entry.sh_type, entry.sh_link, entry.sh_info, entry.sh_offset, entry.sh_size});
+    name_offsets.push_back(entry.sh_name);
+  }
+  // libelf takes a table that is cut short for an empty one.
+  std::size_t names_index = 0;
+  if (sections_.size() < 2 || ELFUTILS(elf_getshdrstrndx)(elf_.get(), &names_index) != 0) {
+    bytes_.fail("the section table is out of bounds");
+  }
+  const Bytes names = strings(names_index);
+  for (std::size_t index = 0; index < sections_.size(); ++index) {
+    sections_[index].name = names.string(name_offsets[index], "a section's name");
   }
 }
 
-bool ElfFile::is_cubin() const { return header_of(bytes_).e_machine == EM_CUDA; }
+bool ElfFile::is_cubin() const { return header_of(elf_.get()).e_machine == EM_CUDA; }
 
-bool ElfFile::is_object() const { return header_of(bytes_).e_type == ET_REL; }
+bool ElfFile::is_object() const { return header_of(elf_.get()).e_type == ET_REL; }
 
 std::uint32_t ElfFile::cubin_architecture() const {
-  const Elf64_Ehdr header = header_of(bytes_);
+  const Elf64_Ehdr& header = header_of(elf_.get());
   // Code that ptxas compiles without the ABI, as some old PTX needs, has only the system's number.
   constexpr unsigned kShiftedFlagsSystem = 0x41;
   const bool is_shifted = header.e_ident[EI_ABIVERSION] >= kShiftedFlagsAbi ||
@@ -71,28 +80,31 @@ Bytes ElfFile::contents(const ElfSection& section) const {
   return bytes_.slice(section.offset, section.size, "a section");
 }
 
-Bytes ElfFile::linked_strings(const ElfSection& section) const {
-  if (section.link >= sections_.size()) bytes_.fail("a string table is missing");
-  return contents(sections_[section.link]);
+Bytes ElfFile::strings(std::size_t section) const {
+  if (section >= sections_.size()) bytes_.fail("a string table is missing");
+  return contents(sections_[section]);
 }
 
 std::vector<ElfSymbol> ElfFile::read_symbols(std::uint32_t table_type) const {
   const auto section = std::ranges::find(sections_, table_type, &ElfSection::type);
   if (section == sections_.end()) return {};
-  const Bytes table = contents(*section);
-  const Bytes names = linked_strings(*section);
-  const auto wide_indices = std::ranges::find(sections_, SHT_SYMTAB_SHNDX, &ElfSection::type);
+  const auto wide = std::ranges::find(sections_, SHT_SYMTAB_SHNDX, &ElfSection::type);
+  Elf_Data* table = table_at(elf_.get(), section - sections_.begin(), bytes_);
+  Elf_Data* wide_indices = table_type == SHT_SYMTAB && wide != sections_.end()
+                               ? table_at(elf_.get(), wide - sections_.begin(), bytes_)
+                               : nullptr;
+  const Bytes names = strings(section->link);
 
   std::vector<ElfSymbol> symbols;
-  for (std::uint64_t index = 0; index < table.size() / sizeof(Elf64_Sym); ++index) {
-    const auto symbol = table.read<Elf64_Sym>(index * sizeof(Elf64_Sym), "a symbol");
-    std::uint32_t home = symbol.st_shndx;
-    if (home == SHN_XINDEX && wide_indices != sections_.end()) {
-      home = contents(*wide_indices).read<std::uint32_t>(index * 4, "a symbol's section");
-    }
-    const bool is_function = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
-    symbols.push_back({names.string(symbol.st_name, "a symbol's name"), home, symbol.st_value,
-                       is_function, is_function && (symbol.st_other & kCudaEntry) != 0});
+  GElf_Sym symbol;
+  Elf32_Word wide_index = 0;
+  for (int at = 0; ELFUTILS(gelf_getsymshndx)(table, wide_indices, at, &symbol, &wide_index);
+       ++at) {
+    const bool is_function = GELF_ST_TYPE(symbol.st_info) == STT_FUNC;
+    symbols.push_back({names.string(symbol.st_name, "a symbol's name"),
+                       symbol.st_shndx == SHN_XINDEX ? wide_index : symbol.st_shndx,
+                       symbol.st_value, is_function,
+                       is_function && (symbol.st_other & kCudaEntry) != 0});
   }
   return symbols;
 }
@@ -104,12 +116,11 @@ std::vector<ElfSymbol> ElfFile::dynamic_symbols() const { return read_symbols(SH
 std::vector<std::string_view> ElfFile::needed_libraries() const {
   const auto section = std::ranges::find(sections_, SHT_DYNAMIC, &ElfSection::type);
   if (section == sections_.end()) return {};
-  const Bytes table = contents(*section);
-  const Bytes names = linked_strings(*section);
+  Elf_Data* table = table_at(elf_.get(), section - sections_.begin(), bytes_);
+  const Bytes names = strings(section->link);
   std::vector<std::string_view> libraries;
-  for (std::uint64_t at = 0; at + sizeof(Elf64_Dyn) <= table.size(); at += sizeof(Elf64_Dyn)) {
-    const auto entry = table.read<Elf64_Dyn>(at, "a dynamic entry");
-    if (entry.d_tag == DT_NULL) break;
+  GElf_Dyn entry;
+  for (int at = 0; ELFUTILS(gelf_getdyn)(table, at, &entry) && entry.d_tag != DT_NULL; ++at) {
     if (entry.d_tag == DT_NEEDED) {
       libraries.push_back(names.string(entry.d_un.d_val, "a library's name"));
     }
@@ -122,18 +133,20 @@ std::map<std::uint64_t, ElfPlace> ElfFile::relocations(const ElfSection& section
   const std::vector<ElfSymbol> all_symbols = symbols();
   std::map<std::uint64_t, ElfPlace> places;
   for (const ElfSection& candidate : sections_) {
-    const bool has_addends = candidate.type == SHT_RELA;
-    if (candidate.info != index || (!has_addends && candidate.type != SHT_REL)) continue;
-    const Bytes table = contents(candidate);
-    const std::uint64_t step = has_addends ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
-    for (std::uint64_t at = 0; at + step <= table.size(); at += step) {
-      const auto entry = table.read<Elf64_Rel>(at, "a relocation");
-      if (ELF64_R_SYM(entry.r_info) >= all_symbols.size()) bytes_.fail("a symbol is missing");
-      const ElfSymbol& symbol = all_symbols[ELF64_R_SYM(entry.r_info)];
-      const auto addend = has_addends
-                              ? table.read<std::uint64_t>(at + sizeof(Elf64_Rel), "a relocation")
-                              : contents(section).read<std::uint64_t>(entry.r_offset, "an address");
+    if (candidate.info != index || (candidate.type != SHT_RELA && candidate.type != SHT_REL))
+      continue;
+    Elf_Data* table = table_at(elf_.get(), &candidate - sections_.data(), bytes_);
+    const auto add = [&](const auto& entry, std::uint64_t addend) {
+      if (GELF_R_SYM(entry.r_info) >= all_symbols.size()) bytes_.fail("a symbol is missing");
+      const ElfSymbol& symbol = all_symbols[GELF_R_SYM(entry.r_info)];
       places[entry.r_offset] = {symbol.section, symbol.value + addend};
+    };
+    // Each of the two functions refuses the other's kind of table.
+    GElf_Rela full;
+    for (int at = 0; ELFUTILS(gelf_getrela)(table, at, &full); ++at) add(full, full.r_addend);
+    GElf_Rel bare;
+    for (int at = 0; ELFUTILS(gelf_getrel)(table, at, &bare); ++at) {
+      add(bare, contents(section).read<std::uint64_t>(bare.r_offset, "an address"));
     }
   }
   return places;

@@ -1,14 +1,17 @@
 // The parts of a 64-bit little-endian ELF file that hold or describe device code. Cubins are ELF
-// files too. Everything points into the bytes given, and damage is an InputError.
+// files too. Names and contents point into the bytes given, and damage is an InputError.
 #pragma once
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "toolchain/bytes.hpp"
+
+struct Elf;
 
 namespace lanewise::toolchain {
 
@@ -37,6 +40,7 @@ struct ElfPlace {
   std::uint64_t offset = 0;
 };
 
+// For one thread at a time, as libelf is.
 class ElfFile {
  public:
   // `name` must outlive this, as the bytes must.
@@ -60,9 +64,10 @@ class ElfFile {
 
  private:
   std::vector<ElfSymbol> read_symbols(std::uint32_t table_type) const;
-  Bytes linked_strings(const ElfSection& section) const;
+  Bytes strings(std::size_t section) const;
 
   Bytes bytes_;
+  std::shared_ptr<Elf> elf_;
   std::vector<ElfSection> sections_;
 };
 

@@ -17,7 +17,8 @@ namespace {
 constexpr std::size_t kMagicBytes = 4;
 constexpr std::string_view kWrapperStart = "\xB1\x43\x62\x46";
 
-// To the end of its section table or of its last section, whichever comes later.
+// To the end of its section table or of its last section, whichever comes later. This is by hand
+// because libelf must be told the size.
 std::uint64_t size_of_elf(const char* image) {
   Elf64_Ehdr header;
   std::memcpy(&header, image, sizeof header);

@@ -1,194 +1,95 @@
 #include "toolchain/line_table.hpp"
 
+#include <elfutils/libdw.h>
+
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 #include <tuple>
+#include <unordered_map>
+
+#include "toolchain/elfutils.hpp"
 
 namespace lanewise::toolchain {
 namespace {
 
-// Opcodes of DWARF's line programs, which ptxas writes in version 2.
-enum Standard : std::uint8_t {
-  kExtended = 0,
-  kCopy = 1,
-  kAdvanceAddress = 2,
-  kAdvanceLine = 3,
-  kSetFile = 4,
-  kConstantAdvance = 8,
-  kFixedAdvance = 9,
-};
-enum Extended : std::uint8_t {
-  kEndSequence = 1,
-  kSetAddress = 2,
-  kInlinedCall = 0x90,  // NVIDIA's: the call's row in this sequence, from 1, and the callee's name
-};
+// libdw reads only a section called .debug_line, applies no relocations, and sorts rows by address,
+// while in a cubin every function starts at 0. So it gets an ELF file of just one table, in which
+// each relocated address is the number of a run of code, in the upper half. That also keeps the
+// rows in the order in which inlined calls count them.
+struct LoneTable {
+  static constexpr unsigned kRunShift = 32;
 
-constexpr std::size_t kMaxPathBytes = 4096;
+  std::string file;
+  // Where each starts. The first takes the rows of functions that the linker dropped, which it
+  // leaves without their relocation.
+  std::vector<ElfPlace> runs{{}};
 
-class Cursor {
- public:
-  Cursor(Bytes bytes, std::uint64_t offset) : bytes_(bytes), offset_(offset) {}
+  LoneTable(const ElfFile& cubin, const ElfSection& section) {
+    const Bytes table = cubin.contents(section);
+    struct Start {
+      Elf64_Ehdr header{
+          .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+          .e_shoff = sizeof(Elf64_Ehdr),
+          .e_shnum = 3,
+          .e_shstrndx = 1};
+      Elf64_Shdr sections[3]{};
+      char names[16] = "\0.debug_line";
+    } start;
+    start.sections[1] = {
+        .sh_type = SHT_STRTAB, .sh_offset = offsetof(Start, names), .sh_size = sizeof start.names};
+    start.sections[2] = {
+        .sh_name = 1, .sh_type = SHT_PROGBITS, .sh_offset = sizeof start, .sh_size = table.size()};
+    file.append(reinterpret_cast<const char*>(&start), sizeof start).append(table.view());
 
-  std::uint64_t offset() const { return offset_; }
-  bool at_end() const { return offset_ >= bytes_.size(); }
-  void seek(std::uint64_t offset) { offset_ = offset; }
-  // The offset that lies `count` bytes on.
-  std::uint64_t ahead(std::uint64_t count) const {
-    return offset_ + bytes_.slice(offset_, count, kWhat).size();
-  }
-  [[noreturn]] void fail() const { bytes_.fail("a line table is malformed"); }
-
-  template <typename T>
-  T next() {
-    offset_ += sizeof(T);
-    return bytes_.read<T>(offset_ - sizeof(T), kWhat);
-  }
-
-  std::string_view next_path() {
-    const std::string_view text = bytes_.string(offset_, kWhat);
-    if (text.size() > kMaxPathBytes) fail();
-    offset_ += text.size() + 1;
-    return text;
-  }
-
-  // LEB128. A signed number comes back in two's complement.
-  std::uint64_t next_number(bool is_signed = false) {
-    std::uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-      const auto byte = next<std::uint8_t>();
-      value |= std::uint64_t{byte & 0x7FU} << shift;
-      if ((byte & 0x80) != 0) continue;
-      if (is_signed && (byte & 0x40) != 0 && shift < 57) value |= ~std::uint64_t{0} << (shift + 7);
-      return value;
+    constexpr std::string_view kSetAddress("\0\x09\x02", 3);  // DW_LNE_set_address, of 8 bytes
+    for (const auto& [at, place] : cubin.relocations(section)) {
+      if (!table.view().substr(0, at).ends_with(kSetAddress)) continue;
+      const std::uint64_t address = std::uint64_t{runs.size()} << kRunShift;
+      const Bytes field = table.slice(at, sizeof address, "an address");
+      std::memcpy(&file[sizeof start + at], &address, field.size());
+      runs.push_back(place);
     }
-    fail();
   }
-
- private:
-  static constexpr std::string_view kWhat = "a line table";
-  Bytes bytes_;
-  std::uint64_t offset_;
 };
 
-// Runs the line program of one compilation unit.
-class LineProgram {
- public:
-  LineProgram(Cursor cursor, const std::map<std::uint64_t, ElfPlace>& relocations,
-              std::vector<std::string>& files, std::vector<LineTable::Row>& rows)
-      : cursor_(cursor), relocations_(relocations), files_(files), rows_(rows) {}
-
-  void run() {
-    read_header();
-    start_sequence();
-    while (!cursor_.at_end()) step(cursor_.next<std::uint8_t>());
-  }
-
- private:
-  void read_header() {
-    const auto version = cursor_.next<std::uint16_t>();
-    if (version < 2 || version > 4) cursor_.fail();
-    const std::uint64_t program = cursor_.ahead(cursor_.next<std::uint32_t>());
-    address_unit_ = cursor_.next<std::uint8_t>();
-    cursor_.seek(cursor_.ahead(version == 4 ? 2 : 1));
-    line_base_ = static_cast<std::uint32_t>(int{cursor_.next<std::int8_t>()});
-    line_range_ = cursor_.next<std::uint8_t>();
-    argument_counts_.resize(cursor_.next<std::uint8_t>());
-    if (line_range_ == 0 || argument_counts_.empty()) cursor_.fail();
-    for (std::size_t opcode = 1; opcode < argument_counts_.size(); ++opcode) {
-      argument_counts_[opcode] = cursor_.next<std::uint8_t>();
+// Adds the rows of one compilation unit, whose files follow `files_before` others.
+void add_rows(Dwarf_Lines* lines, std::size_t count, std::size_t files_before,
+              const std::vector<ElfPlace>& runs, std::vector<LineTable::Row>& rows) {
+  // NVIDIA's tables name an inlined call by its row in the sequence, but libdw takes that number
+  // for a row of the whole unit. `numbers` gets it back.
+  std::unordered_map<const Dwarf_Line*, std::size_t> numbers;
+  std::vector<std::uint32_t> sequence;
+  std::uint64_t ended_run = 0;
+  for (std::size_t index = 0; index < count; ++index) {
+    Dwarf_Line* line = ELFUTILS(dwarf_onesrcline)(lines, index);
+    numbers[line] = index;
+    Dwarf_Addr address = 0;
+    ELFUTILS(dwarf_lineaddr)(line, &address);
+    const std::uint64_t run = address >> LoneTable::kRunShift;
+    if (run >= runs.size() || runs[run].section == 0) continue;
+    if (ended_run != 0 && run != ended_run) {
+      sequence.clear();
+      ended_run = 0;
     }
-    read_files();
-    cursor_.seek(program);
+
+    bool is_end = false;
+    int number = 0;
+    Dwarf_Files* files = nullptr;
+    std::size_t file = 0;  // stays 0 if the row's file is not listed
+    ELFUTILS(dwarf_lineendsequence)(line, &is_end);
+    ELFUTILS(dwarf_lineno)(line, &number);
+    ELFUTILS(dwarf_line_file)(line, &files, &file);
+    const auto call = numbers.find(ELFUTILS(dwarf_linecontext)(lines, line));
+    const bool is_inlined = call != numbers.end() && call->second < sequence.size();
+    rows.push_back({runs[run].section, runs[run].offset + static_cast<std::uint32_t>(address),
+                    static_cast<std::uint32_t>(file == 0 ? 0 : files_before + file - 1),
+                    static_cast<std::uint32_t>(is_end ? 0 : number),
+                    is_inlined ? sequence[call->second] : kNoRow});
+    if (is_end) ended_run = run;
+    if (!is_end) sequence.push_back(rows.size() - 1);
   }
-
-  void read_files() {
-    std::vector<std::string_view> directories{""};
-    for (std::string_view path; !(path = cursor_.next_path()).empty();) directories.push_back(path);
-    first_file_ = files_.size();
-    for (std::string_view name; !(name = cursor_.next_path()).empty();) {
-      const std::uint64_t directory = cursor_.next_number();
-      cursor_.next_number();  // time
-      cursor_.next_number();  // size
-      if (directory >= directories.size()) cursor_.fail();
-      const bool whole = directory == 0 || name.starts_with('/');
-      files_.push_back((whole ? "" : std::string(directories[directory]) + "/").append(name));
-    }
-  }
-
-  void start_sequence() {
-    state_ = {.line = 1};
-    set_file(1);
-    first_row_ = rows_.size();
-  }
-
-  void set_file(std::uint64_t number) {
-    const bool listed = number >= 1 && number <= files_.size() - first_file_;
-    state_.file = listed ? first_file_ + number - 1 : 0;
-  }
-
-  // The linker leaves the rows of a function that it dropped, without their relocation.
-  void emit() {
-    if (state_.section != 0) rows_.push_back(state_);
-  }
-
-  void step(std::uint8_t opcode) {
-    const std::size_t first_special = argument_counts_.size();
-    if (opcode >= first_special) {
-      state_.offset += (opcode - first_special) / line_range_ * address_unit_;
-      state_.line += line_base_ + (opcode - first_special) % line_range_;
-      emit();
-      return;
-    }
-    switch (opcode) {
-      case kExtended: step_extended(); break;
-      case kCopy: emit(); break;
-      case kAdvanceAddress: state_.offset += cursor_.next_number() * address_unit_; break;
-      case kAdvanceLine: state_.line += cursor_.next_number(true); break;
-      case kSetFile: set_file(cursor_.next_number()); break;
-      case kConstantAdvance:
-        state_.offset += (255 - first_special) / line_range_ * address_unit_;
-        break;
-      case kFixedAdvance: state_.offset += cursor_.next<std::uint16_t>(); break;
-      default:
-        for (unsigned left = argument_counts_[opcode]; left > 0; --left) cursor_.next_number();
-    }
-  }
-
-  void step_extended() {
-    const std::uint64_t length = cursor_.next_number();
-    if (length == 0) return;
-    const std::uint64_t end = cursor_.ahead(length);
-    const auto opcode = cursor_.next<std::uint8_t>();
-    if (opcode == kEndSequence) {
-      state_.line = 0;
-      emit();
-      start_sequence();
-    } else if (opcode == kSetAddress) {
-      const auto found = relocations_.find(cursor_.offset());
-      const ElfPlace place = found == relocations_.end() ? ElfPlace{} : found->second;
-      state_.section = place.section;
-      state_.offset = place.offset;
-    } else if (opcode == kInlinedCall) {
-      const std::uint64_t row = cursor_.next_number();
-      const bool exists = row >= 1 && row <= rows_.size() - first_row_;
-      state_.inlined_at = exists ? first_row_ + row - 1 : kNoRow;
-    }
-    cursor_.seek(end);
-  }
-
-  Cursor cursor_;
-  const std::map<std::uint64_t, ElfPlace>& relocations_;
-  std::vector<std::string>& files_;
-  std::vector<LineTable::Row>& rows_;
-
-  std::uint32_t address_unit_ = 1;
-  std::uint32_t line_base_ = 0;
-  std::uint32_t line_range_ = 1;
-  std::vector<std::uint8_t> argument_counts_;  // of each standard opcode
-  std::size_t first_file_ = 0;
-  std::size_t first_row_ = 0;
-  LineTable::Row state_;
-};
+}
 
 }  // namespace
 
@@ -196,12 +97,27 @@ LineTable::LineTable(const ElfFile& cubin, std::string_view section_name) {
   const ElfSection* section = cubin.find_section(section_name);
   if (section == nullptr) return;
   const Bytes bytes = cubin.contents(*section);
-  const std::map<std::uint64_t, ElfPlace> relocations = cubin.relocations(*section);
-  for (Cursor cursor(bytes, 0); !cursor.at_end();) {
-    const std::uint64_t end = cursor.ahead(cursor.next<std::uint32_t>());
-    const Cursor unit(bytes.slice(0, end, "a line table"), cursor.offset());
-    if (!unit.at_end()) LineProgram(unit, relocations, files_, rows_).run();
-    cursor.seek(end);
+  const LoneTable table(cubin, *section);
+  const std::shared_ptr<Elf> elf = open_elf(table.file);
+  const std::shared_ptr<Dwarf> dwarf(ELFUTILS(dwarf_begin_elf)(elf.get(), DWARF_C_READ, nullptr),
+                                     ELFUTILS(dwarf_end));
+  for (Dwarf_Off at = 0, next = 0; at < bytes.size(); at = next) {
+    next = at + sizeof(std::uint32_t);
+    if (bytes.read<std::uint32_t>(at, "a line table") == 0)
+      continue;  // libdw refuses an empty unit
+    Dwarf_CU* unit = nullptr;
+    Dwarf_Files* files = nullptr;
+    Dwarf_Lines* lines = nullptr;
+    std::size_t file_count = 0;
+    std::size_t line_count = 0;
+    if (ELFUTILS(dwarf_next_lines)(dwarf.get(), at, &next, &unit, &files, &file_count, &lines,
+                                   &line_count) != 0) {
+      bytes.fail("a line table is malformed");
+    }
+    add_rows(lines, line_count, files_.size(), table.runs, rows_);
+    for (std::size_t file = 1; file < file_count; ++file) {
+      files_.emplace_back(ELFUTILS(dwarf_filesrc)(files, file, nullptr, nullptr));
+    }
   }
 
   // Of the rows at one place, the end of the code before it comes first and the innermost last.

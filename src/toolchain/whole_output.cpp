@@ -1,14 +1,12 @@
 #include "toolchain/whole_output.hpp"
 
-#include <elf.h>
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "support/text.hpp"
-#include "toolchain/elf.hpp"
+#include "toolchain/elfutils.hpp"
 
 namespace lanewise::toolchain {
 namespace {
@@ -23,20 +21,15 @@ std::string_view first_word(std::string_view text) {
 
 }  // namespace
 
-// The tools write the two tables last.
+// The tools write the two tables last, and libelf counts only what is there.
 bool is_whole_elf(std::string_view bytes) {
-  Elf64_Ehdr header{};
-  if (!is_elf(bytes) || bytes.size() < sizeof header) return false;
-  std::memcpy(&header, bytes.data(), sizeof header);
-  const auto fits = [&](std::uint64_t offset, std::uint64_t size) {
-    return offset <= bytes.size() && size <= bytes.size() - offset;
-  };
-  if (!fits(header.e_phoff, std::uint64_t{header.e_phnum} * header.e_phentsize)) return false;
-  try {
-    return !ElfFile(bytes, "").sections().empty();
-  } catch (const InputError&) {
-    return false;
-  }
+  const std::shared_ptr<Elf> elf = open_elf(bytes);
+  GElf_Ehdr header;
+  std::size_t segments = 0;
+  std::size_t sections = 0;
+  return ELFUTILS(gelf_getehdr)(elf.get(), &header) != nullptr &&
+         ELFUTILS(elf_getphdrnum)(elf.get(), &segments) == 0 && segments == header.e_phnum &&
+         ELFUTILS(elf_getshdrnum)(elf.get(), &sections) == 0 && sections > 0;
 }
 
 // The functions come first, then the files that their lines are in, then the sections.
