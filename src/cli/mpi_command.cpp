@@ -108,10 +108,10 @@ int predict(const PredictOptions& options) {
   std::fflush(stdout);
   const Json document = report::scaling_document(request, prediction);
   if (!options.json.empty()) report::write_document(options.json, document);
-  if (!options.html.empty()) report::write_page(options.html, "mpi", document);
-  if (!options.svg.empty() && !prediction.runs.empty()) {
-    write_output(options.svg, report::scaling_plot(request, prediction));
-  }
+  const std::string plot = prediction.runs.empty() ? "" : report::scaling_plot(request, prediction);
+  if (!options.html.empty())
+    report::write_page(options.html, "mpi", document, std::vector<Json>{plot});
+  if (!options.svg.empty() && !plot.empty()) write_output(options.svg, plot);
   const bool only_rejections = std::ranges::all_of(
       prediction.failures,
       [](const mpi::FailedRun& run) { return run.kind == mpi::Failure::Kind::rejected; });

@@ -124,9 +124,10 @@ similarity::Corpus read_kernels(const Options& options) {
   return corpus;
 }
 
-void write_views(const Options& options, const Json& document) {
+void write_views(const Options& options, const Json& document,
+                 const std::vector<Json>& pictures = {}) {
   if (!options.json.empty()) report::write_document(options.json, document);
-  if (!options.html.empty()) report::write_page(options.html, "similar", document);
+  if (!options.html.empty()) report::write_page(options.html, "similar", document, pictures);
 }
 
 void search(const Options& options, const similarity::Index& index, similarity::Corpus corpus) {
@@ -149,7 +150,10 @@ void compare(const Options& options, similarity::Corpus corpus) {
     show_text(stdout, report::comparison_text(result, options.top.value_or(kDefaultRows),
                                               report::Terminal::of(stdout)));
   }
-  if (options.needs_document()) write_views(options, report::comparison_document(result));
+  std::vector<Json> pictures;
+  if (!options.html.empty())
+    pictures = {report::heat_map_svg(result), report::dendrogram_svg(result)};
+  if (options.needs_document()) write_views(options, report::comparison_document(result), pictures);
   if (!options.csv.empty()) write_output(options.csv, report::comparison_csv(result));
   if (!options.dendrogram.empty()) write_output(options.dendrogram, report::dendrogram_svg(result));
   if (!options.heat_map.empty()) write_output(options.heat_map, report::heat_map_svg(result));

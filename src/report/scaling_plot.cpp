@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "report/scaling.hpp"
+#include "report/svg.hpp"
 #include "support/text.hpp"
 
 namespace lanewise::report {
@@ -17,6 +18,7 @@ constexpr double kWidth = 340;
 constexpr double kTimeLeft = 80;
 constexpr double kShareLeft = 510;
 constexpr double kShortestSeconds = 1e-9;
+constexpr std::string_view kCentred = "text-anchor='middle'";
 
 struct Part {
   const char* name;
@@ -27,23 +29,15 @@ constexpr std::array<Part, 3> kParts{{{"computation", "#0072b2", &mpi::Run::comp
                                       {"communication", "#e69f00", &mpi::Run::communication},
                                       {"waiting", "#999999", &mpi::Run::waiting}}};
 
-std::string label(double x, double y, std::string_view anchor, std::string_view text,
-                  std::string_view style = "") {
-  std::string escaped;
-  for (const char letter : printable(text))
-    escaped += letter == '&' ? "&amp;" : letter == '<' ? "&lt;" : std::string(1, letter);
-  return fmt::format("<text x='{:.1f}' y='{:.1f}' text-anchor='{}' {}>{}</text>\n", x, y, anchor,
-                     style, escaped);
-}
-
 std::string grid_line(double left, double y, std::string_view text) {
-  return fmt::format("<path d='M{} {:.1f}h{}' stroke='#dddddd'/>\n", left, y, kWidth) +
-         label(left - 6, y + 4, "end", text);
+  return fmt::format("<path d='M{} {:.1f}h{}' stroke='currentColor' opacity='0.133'/>\n", left, y,
+                     kWidth) +
+         svg_text(left - 6, y + 4, text, "text-anchor='end'");
 }
 
 std::string heading(double left, std::string_view text) {
-  return label(left, kTop - 14, "start", text, "font-weight='bold'") +
-         label(left + kWidth / 2, kTop + kHeight + 36, "middle", "ranks");
+  return svg_text(left, kTop - 14, text, "font-weight='bold'") +
+         svg_text(left + kWidth / 2, kTop + kHeight + 36, "ranks", kCentred);
 }
 
 std::string time_panel(const mpi::Prediction& prediction, bool weak) {
@@ -79,18 +73,19 @@ std::string time_panel(const mpi::Prediction& prediction, bool weak) {
   for (const mpi::Run& run : runs) {
     predicted += fmt::format("{:.1f},{:.1f} ", x(run), y(run.seconds));
     perfect += fmt::format("{:.1f},{:.1f} ", x(run), y(ideal(run)));
-    svg +=
-        fmt::format("<circle cx='{:.1f}' cy='{:.1f}' r='4' fill='{}'><title>{}</title></circle>\n",
-                    x(run), y(run.seconds), kParts[0].colour, spelled_seconds(run.seconds));
-    svg += label(x(run), kTop + kHeight + 18, "middle", std::to_string(run.ranks));
+    svg += fmt::format(
+        "<circle cx='{:.1f}' cy='{:.1f}' r='4' fill='{}'><title>{}: {}</title></circle>\n", x(run),
+        y(run.seconds), kParts[0].colour, counted(run.ranks, "rank"), spelled_seconds(run.seconds));
+    svg += svg_text(x(run), kTop + kHeight + 18, std::to_string(run.ranks), kCentred);
     if (run.ranks != prediction.last_paying) continue;
     svg += fmt::format("<path d='M{:.1f} {}v{}' stroke='#d55e00'/>\n", x(run), kTop, kHeight);
     const bool on_right = x(run) > kTimeLeft + kWidth / 2;
-    svg += label(x(run) + (on_right ? -5 : 5), kTop + 14, on_right ? "end" : "start",
-                 "more ranks stop paying", "fill='#d55e00'");
+    svg += svg_text(x(run) + (on_right ? -5 : 5), kTop + 14, "more ranks stop paying",
+                    on_right ? "fill='#d55e00' text-anchor='end'" : "fill='#d55e00'");
   }
   return svg + fmt::format(
-                   "<polyline points='{}' fill='none' stroke='#666666' stroke-dasharray='5 4'/>\n"
+                   "<polyline points='{}' fill='none' stroke='currentColor' opacity='0.6' "
+                   "stroke-dasharray='5 4'/>\n"
                    "<polyline points='{}' fill='none' stroke='{}' stroke-width='2'/>\n",
                    perfect, predicted, kParts[0].colour);
 }
@@ -107,20 +102,17 @@ std::string share_panel(const std::vector<mpi::Run>& runs) {
     for (const Part& part : kParts) {
       const double height = kHeight * run.*part.seconds / std::max(run.seconds, kShortestSeconds);
       top -= height;
-      svg += fmt::format(
-          "<rect x='{:.1f}' y='{:.1f}' width='{:.1f}' height='{:.1f}' fill='{}'><title>{}: "
-          "{}</title></rect>\n",
-          left + 0.15 * slot, top, 0.7 * slot, height, part.colour, part.name,
-          spelled_seconds(run.*part.seconds));
+      svg += svg_rectangle(
+          left + 0.15 * slot, top, 0.7 * slot, height, fmt::format("fill='{}'", part.colour),
+          fmt::format("<title>{}: {}</title>", part.name, spelled_seconds(run.*part.seconds)));
     }
-    svg += label(left + slot / 2, kTop + kHeight + 18, "middle", std::to_string(run.ranks));
+    svg += svg_text(left + slot / 2, kTop + kHeight + 18, std::to_string(run.ranks), kCentred);
     left += slot;
   }
   left = kShareLeft;
   for (const Part& part : kParts) {
-    svg += fmt::format("<rect x='{}' y='{}' width='10' height='10' fill='{}'/>\n", left,
-                       kTop + kHeight + 48, part.colour) +
-           label(left + 15, kTop + kHeight + 57, "start", part.name);
+    svg += svg_rectangle(left, kTop + kHeight + 48, 10, 10, fmt::format("fill='{}'", part.colour)) +
+           svg_text(left + 15, kTop + kHeight + 57, part.name);
     left += 125;
   }
   return svg;
@@ -129,15 +121,10 @@ std::string share_panel(const std::vector<mpi::Run>& runs) {
 }  // namespace
 
 std::string scaling_plot(const mpi::PredictionRequest& request, const mpi::Prediction& prediction) {
-  return "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 880 400' width='880' height='400' "
-         "font-family='sans-serif' font-size='12'>\n"
-         "<rect width='880' height='400' fill='white'/>\n" +
-         label(20, 26, "start",
-               shorten(printable(
-                           fmt::format("{} on {}", request.command.front(), request.machine.name)),
-                       100),
-               "font-size='15'") +
-         time_panel(prediction, request.weak) + share_panel(prediction.runs) + "</svg>\n";
+  const std::string title = fmt::format("{} on {}", request.command.front(), request.machine.name);
+  return svg_picture(880, 400, "font-family='sans-serif' font-size='12'",
+                     svg_text(20, 26, shorten(printable(title), 100), "font-size='15'") +
+                         time_panel(prediction, request.weak) + share_panel(prediction.runs));
 }
 
 }  // namespace lanewise::report

@@ -1,10 +1,12 @@
 // The dendrogram and the heat map, as SVG that needs no other file.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "report/similarity.hpp"
+#include "report/svg.hpp"
 #include "support/text.hpp"
 
 namespace lanewise::report {
@@ -28,44 +30,15 @@ constexpr const char* kGrey = "#777";
 constexpr std::array kClusterColours{"#0072b2", "#d55e00", "#009e73",
                                      "#cc79a7", "#e69f00", "#56b4e9"};
 
-// File names may hold any bytes, and one that is not UTF-8 would spoil the whole picture.
-std::string escaped(std::string_view text) {
-  const Json valid = Json::parse(Json(text).dump(false));
-  std::string result;
-  for (const char letter : valid.string()) {
-    const std::string_view entity = letter == '&'   ? "&amp;"
-                                    : letter == '<' ? "&lt;"
-                                    : letter == '>' ? "&gt;"
-                                                    : "";
-    result += entity.empty() ? std::string_view(&letter, 1) : entity;
-  }
-  return result;
-}
-
-std::string text_at(double x, double y, std::string_view text, std::string_view attributes = {}) {
-  return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" {}>{}</text>\n", x, y, attributes,
-                     escaped(text));
-}
-
-std::string rectangle(double x, double y, double width, double height,
-                      std::string_view attributes) {
-  return fmt::format("<rect x=\"{:g}\" y=\"{:g}\" width=\"{:g}\" height=\"{:g}\" {}/>\n", x, y,
-                     width, height, attributes);
-}
-
 std::string picture(const Comparison& comparison, double width, double height,
                     const std::string& caption, const std::string& body) {
   const std::string title =
       fmt::format("{} by {} distance, in {}", counted(comparison.distances.size(), "kernel"),
                   name_of(comparison.measure), counted(comparison.clusters.size(), "cluster"));
   width = std::max(width, 2 * kMargin + kLetter * caption.size());
-  return fmt::format(
-      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0:.0f}\" height=\"{1:.0f}\" viewBox=\"0 "
-      "0 {0:.0f} {1:.0f}\" "
-      "font-family=\"monospace\" font-size=\"11\">\n<rect width=\"100%\" height=\"100%\" "
-      "fill=\"white\"/>\n{2}{3}{4}</svg>\n",
-      width, height, text_at(kMargin, 22, title, R"(font-size="14" font-weight="bold")"),
-      text_at(kMargin, 38, caption, R"(fill="#555")"), body);
+  return svg_picture(width, height, "font-family='monospace' font-size='11'",
+                     svg_text(kMargin, 22, title, "font-size='14' font-weight='bold'") +
+                         svg_text(kMargin, 38, caption, "opacity='0.667'") + body);
 }
 
 double width_of(const std::vector<std::string>& labels) {
@@ -85,8 +58,8 @@ std::string axis(double left, double width, double y, double end) {
   constexpr int kTicks = 4;
   std::string svg;
   for (int tick = 0; tick <= kTicks; ++tick) {
-    svg += text_at(left + width * tick / kTicks, y, fmt::format("{:g}", end * tick / kTicks),
-                   R"(text-anchor="middle")");
+    svg += svg_text(left + width * tick / kTicks, y, fmt::format("{:g}", end * tick / kTicks),
+                    R"(text-anchor="middle")");
   }
   return svg;
 }
@@ -110,7 +83,7 @@ std::string legend(double left, double top, double end) {
   constexpr double kStep = 4;
   std::string svg;
   for (int step = 0; step < kSteps; ++step) {
-    svg += rectangle(left + step * kStep, top, kStep, 10, shade((step + 0.5) / kSteps));
+    svg += svg_rectangle(left + step * kStep, top, kStep, 10, shade((step + 0.5) / kSteps));
   }
   return svg + axis(left, kSteps * kStep, top + 23, end);
 }
@@ -133,15 +106,29 @@ std::vector<double> cell_means(const Comparison& comparison,
   return means;
 }
 
+// In units of one kernel. The cells of one shade are one path, which keeps a large map small.
+std::string shaded_cells(const std::vector<double>& means, std::size_t group, std::size_t cells,
+                         double end) {
+  std::map<std::string, std::string> paths;
+  for (std::size_t at = 0; at < means.size(); ++at) {
+    paths[shade(means[at] / end)] +=
+        fmt::format("M{0} {1}h{2}v{2}h-{2}z", at % cells * group, at / cells * group, group);
+  }
+  std::string svg;
+  for (const auto& [fill, path] : paths) svg += fmt::format("<path {} d='{}'/>\n", fill, path);
+  return svg;
+}
+
+// In the same units.
 std::string cluster_outlines(const Comparison& comparison, const std::vector<std::uint32_t>& order,
-                             double left, double top, double kernel_side) {
+                             double kernel_side) {
   const std::vector<std::size_t> clusters = cluster_of_each(comparison);
+  const std::string pen =
+      fmt::format("fill='none' stroke='#d55e00' stroke-width='{:g}'", 1.5 / kernel_side);
   std::string svg;
   for (std::size_t first = 0, size = 0; first < order.size(); first += size) {
     size = comparison.clusters[clusters[order[first]]].members.size();
-    if (size == 1) continue;
-    svg += rectangle(left + first * kernel_side, top + first * kernel_side, size * kernel_side,
-                     size * kernel_side, R"(fill="none" stroke="#d55e00" stroke-width="1.5")");
+    if (size > 1) svg += svg_rectangle(first, first, size, size, pen);
   }
   return svg;
 }
@@ -175,8 +162,8 @@ std::string dendrogram_svg(const Comparison& comparison) {
     nodes[kernel] = {left, y,
                      alone ? kGrey : kClusterColours[(colours_used - 1) % kClusterColours.size()]};
     const bool bold = !alone && cluster.representative == kernel;
-    svg += text_at(left - 6, y + 4, labels[kernel],
-                   bold ? R"(text-anchor="end" font-weight="bold")" : R"(text-anchor="end")");
+    svg += svg_text(left - 6, y + 4, labels[kernel],
+                    bold ? R"(text-anchor="end" font-weight="bold")" : R"(text-anchor="end")");
     y += kRow;
   }
   const std::size_t merges_in_clusters = labels.size() - comparison.clusters.size();
@@ -190,9 +177,9 @@ std::string dendrogram_svg(const Comparison& comparison) {
         "stroke-width=\"1.5\"/>\n",
         one.x, one.y, nodes.back().x, other.y, other.x, nodes.back().colour);
   }
-  svg +=
-      fmt::format("<path d=\"M{:.1f} {:.1f}V{:.1f}\" stroke=\"black\" stroke-dasharray=\"4 4\"/>\n",
-                  left + kTreeWidth * std::min(comparison.cut_height / end, 1.0), top, bottom);
+  svg += fmt::format(
+      "<path d=\"M{:.1f} {:.1f}V{:.1f}\" stroke=\"currentColor\" stroke-dasharray=\"4 4\"/>\n",
+      left + kTreeWidth * std::min(comparison.cut_height / end, 1.0), top, bottom);
   return picture(comparison, left + kTreeWidth + 2 * kMargin, bottom + 14 + kMargin,
                  "Average linkage, cut at the dashed line. Representatives are bold.", svg);
 }
@@ -211,19 +198,17 @@ std::string heat_map_svg(const Comparison& comparison) {
 
   const std::vector<double> means = cell_means(comparison, order, group, cells);
   const double end = scale_end(comparison, std::ranges::max(means));
-  std::string svg = "<g shape-rendering=\"crispEdges\">\n" + legend(kMargin + 4, kTitleHeight, end);
-  for (std::size_t row = 0; row < cells; ++row) {
-    for (std::size_t column = 0; column < cells; ++column) {
-      svg += rectangle(left + column * side, top + row * side, side, side,
-                       shade(means[row * cells + column] / end));
-    }
-  }
-  svg += "</g>\n" + cluster_outlines(comparison, order, left, top, side / group);
+  // A page's cursor finds the kernels by data-order.
+  std::string svg = fmt::format(
+      "<g shape-rendering='crispEdges'>\n{}<g transform='translate({} {}) scale({})' "
+      "data-order='{}'>\n{}{}</g></g>\n",
+      legend(kMargin + 4, kTitleHeight, end), left, top, side / group, fmt::join(order, " "),
+      shaded_cells(means, group, cells, end), cluster_outlines(comparison, order, side / group));
   for (std::size_t index = 0; index < labels.size(); ++index) {
     const double middle = (index + 0.5) * side + 4;
-    svg += text_at(left - 6, top + middle, labels[order[index]], R"(text-anchor="end")");
-    svg += text_at(-bottom - 6, left + middle, labels[order[index]],
-                   R"svg(text-anchor="end" transform="rotate(-90)")svg");
+    svg += svg_text(left - 6, top + middle, labels[order[index]], R"(text-anchor="end")");
+    svg += svg_text(-bottom - 6, left + middle, labels[order[index]],
+                    R"svg(text-anchor="end" transform="rotate(-90)")svg");
   }
   const std::string caption =
       "Dark is alike, and clusters are outlined." +

@@ -5,6 +5,7 @@ import unittest
 
 from browser import DATA, EXAMPLES, MARKUP, PageTest
 from kernels import TWIN_ARMS, UNEVEN_LOOP, write_launch
+from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 
 
@@ -79,6 +80,9 @@ class CommandPages(PageTest):
         self.assert_times(self.column("#runs", "Time"), [run["time_s"] for run in document["runs"]])
         self.assertIn("cannot be cut", self.one("#no-prediction-for-125-ranks").text)
         self.assertIn("MPI_Waitall in swap_faces", self.column("#where-the-time-goes", "What"))
+        self.tab_to("#scaling svg")
+        self.press(Keys.END)
+        self.assertRegex(self.one("#scaling .readout").text, r"^64 ranks: \d")
 
     def test_similar(self):
         (self.folder / f"{MARKUP}.ptx").write_text(
@@ -93,9 +97,16 @@ class CommandPages(PageTest):
         self.assertIn(f"idle {MARKUP}.ptx", self.column("#nearest", "Kernel"))
 
         names = [kernel["name"] for kernel in document["kernels"]]
-        leaves = self.texts(".leaves .name")
+        order = self.one("[data-order]").get_attribute("data-order").split()
+        leaves = [names[int(kernel)] for kernel in order]
         self.assertCountEqual(leaves, names)
-        self.tab_to(".heat-map")
+        for picture in (".heat-map", ".dendrogram"):
+            labels = [text.split()[0] for text in self.texts(f"{picture} text[text-anchor=end]")]
+            self.assertEqual(list(dict.fromkeys(labels)), leaves)
+        webdriver.ActionChains(self.browser).move_to_element(self.one("[data-order]")).perform()
+        self.assertIn(self.texts("#distances .readout .name")[0], leaves[2:4])
+        self.open("page.html")
+        self.tab_to(".heat-map svg")
         self.press(Keys.DOWN, Keys.END)
         distance = document["distances"][names.index(leaves[1])][names.index(leaves[-1])]
         self.assertEqual(self.texts("#distances .readout .name"), [leaves[1], leaves[-1]])

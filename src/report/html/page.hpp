@@ -1,5 +1,5 @@
 // Self-contained HTML pages. A page is a command's JSON document, the shared style, and the scripts
-// in assets/ that draw it. They put every string into the page as text, never as markup.
+// in assets/ that draw it. They put its strings into the page as text, never as markup.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,4 @@
-// The page of `lanewise mpi predict`.
+// The page of `lanewise mpi predict`. Its part 0 is the plot.
 
 /**
  * @param {Partial<Mpi.Place>} place
@@ -48,17 +48,8 @@ function runsSection(runs) {
  * @param {Mpi.Document} prediction
  * @return {HTMLElement}
  */
-function scalingSections({runs, weak, growth, stops_paying_after}) {
+function scalingSections({runs, growth, stops_paying_after}) {
   const [first, last] = [runs[0], runs[runs.length - 1]];
-  const curve = (/** @type {string} */ label, /** @type {(run: Mpi.Run) => number} */ y) =>
-      /** @type {Series} */ ({
-        name: label,
-        points: runs.map(run => ({x: run.ranks, y: y(run), label})),
-        line: 'solid'
-      });
-  const perfect =
-      runs.map(({ranks}) => ({x: ranks, y: first.time_s * (weak ? 1 : first.ranks / ranks)}));
-  const ticks = runs.length <= 14 ? runs.map(run => run.ranks) : undefined;
   /** @type {Column<Mpi.Document['growth'][0]>[]} */
   const columns = [
     ...COST_COLUMNS,
@@ -67,20 +58,13 @@ function scalingSections({runs, weak, growth, stops_paying_after}) {
     {title: 'Lost', value: cost => ratio(cost.lost_s, last.time_s), format: percent},
   ];
   return html(
-      'div', {class: 'columns'},
+      'div', {},
       section(
           'Scaling',
           stops_paying_after === null ?
               `More ranks still pay at ${whole(last.ranks)}.` :
               `More ranks stop paying after ${whole(stops_paying_after)}.`,
-          plot(
-              {title: 'ranks', format: whole, log: true, ticks},
-              {title: 'predicted time', format: seconds, log: true},
-              [
-                curve('all', run => run.time_s),
-                curve('in MPI', run => run.communication_s + run.wait_s),
-                {name: 'perfect scaling', points: perfect, line: 'dashed'},
-              ])),
+          withReadout(picture(0), 'predicted time against ranks')),
       section(
           'What does not scale',
           'Time a rank. Lost is the share of the last run that is beyond perfect scaling.',

@@ -62,6 +62,16 @@ function embedded(id) {
   return JSON.parse(document.getElementById(id)?.textContent ?? '');
 }
 
+/**
+ * A picture of report/svg.hpp, which is the only markup that a page is given.
+ * @param {number} part
+ * @return {SVGElement}
+ */
+function picture(part) {
+  const {body} = new DOMParser().parseFromString(embedded(`part-${part}`), 'text/html');
+  return /** @type {SVGElement} */ (body.firstElementChild);
+}
+
 /** @return {HTMLElement} */
 function themeButton() {
   const root = document.documentElement;

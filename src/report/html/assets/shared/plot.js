@@ -99,11 +99,22 @@ function plot(across, up, all) {
         at.label?.slice(0, 24) ?? '', {...place, 'text-anchor': side < 0 ? 'end' : 'start'});
   });
 
-  const picture =
+  const drawing =
       svg('svg', {class: 'plot', viewBox: `0 0 ${width} ${height}`}, frame, lines, names, dots);
+  return html(
+      'div', {}, legend(all.map(series => series.name)),
+      withReadout(drawing, `${up.title} against ${across.title}`));
+}
+
+/**
+ * Lets the pointer and the arrow keys choose a dot, whose title is then shown below.
+ * @param {SVGElement} drawing
+ * @param {string} label
+ * @return {Child[]}
+ */
+function withReadout(drawing, label) {
+  const dots = [...drawing.querySelectorAll('circle')];
   const words = readout('Click a point, or step through them with the arrow keys.');
-  navigable(picture, `${up.title} against ${across.title}`, dots, index => {
-    words.textContent = dots[index].textContent;
-  });
-  return html('div', {}, legend(all.map(series => series.name)), picture, words);
+  navigable(drawing, label, dots, index => words.textContent = dots[index].textContent);
+  return [drawing, words];
 }
