@@ -14,9 +14,9 @@
 #include <set>
 
 #include "growth.hpp"
+#include "jobs/parallel.hpp"
 #include "similarity/comparison.hpp"
 #include "similarity/hash.hpp"
-#include "similarity/parallel.hpp"
 #include "support/demangle.hpp"
 #include "support/file.hpp"
 #include "toolchain/container.hpp"
@@ -154,7 +154,7 @@ void print_row(const std::string& name, const std::vector<Outcome>& outcomes) {
 
 std::vector<Outcome> retrieve_all(const Twins& twins, Measure measure) {
   std::vector<Outcome> outcomes(twins.old_builds.size());
-  parallel_for(outcomes.size(), [&](std::size_t kernel) {
+  jobs::for_each_index(outcomes.size(), 0, [&](std::size_t kernel) {
     const Query query(measure, twins.old_builds[kernel].signature);
     outcomes[kernel] = retrieve(kernel, outcomes.size(), [&](std::size_t other) {
       return query.distance_to(twins.new_builds[other].signature);
@@ -166,7 +166,7 @@ std::vector<Outcome> retrieve_all(const Twins& twins, Measure measure) {
 void print_ablations(const Twins& twins) {
   for (std::size_t family = 0; family < kFamilies; ++family) {
     std::vector<Outcome> outcomes(twins.old_builds.size());
-    parallel_for(outcomes.size(), [&](std::size_t kernel) {
+    jobs::for_each_index(outcomes.size(), 0, [&](std::size_t kernel) {
       const FeatureProbe probe(twins.old_builds[kernel].signature.features);
       outcomes[kernel] = retrieve(kernel, outcomes.size(), [&](std::size_t other) {
         FamilyDistances distances = probe.distances(twins.new_builds[other].signature.features);

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "cli/subcommand.hpp"
+#include "jobs/parallel.hpp"
 #include "model/device.hpp"
 #include "report/document.hpp"
 #include "report/html/page.hpp"
 #include "report/similarity.hpp"
-#include "similarity/parallel.hpp"
 #include "support/console.hpp"
 #include "support/kernel_filter.hpp"
 #include "support/output_path.hpp"
@@ -33,7 +33,6 @@ struct Options {
   std::vector<std::string> nvcc_flags;
   similarity::ComparisonOptions comparison;
   std::optional<std::uint32_t> top;
-  std::uint32_t threads = 0;
   fs::path json;
   fs::path html;
   fs::path csv;
@@ -106,7 +105,8 @@ similarity::Corpus read_kernels(const Options& options) {
                                       : CodeChoice::sass,
       .preferred_architecture = model::find_device(options.gpu).architecture,
       .nvcc_flags = options.nvcc_flags,
-      .keep_bodies = options.compares()};
+      .keep_bodies = options.compares(),
+      .threads = options.comparison.threads};
   std::ranges::transform(options.architectures, std::back_inserter(reading.architectures),
                          parse_architecture);
   if (!options.kernel.empty()) {
@@ -134,8 +134,9 @@ void search(const Options& options, const similarity::Index& index, similarity::
   similarity::Search result{options.comparison.measure, std::move(corpus), options.index,
                             index.size()};
   for (const similarity::Kernel& kernel : result.corpus.kernels) {
-    result.neighbours.push_back(
-        index.nearest(kernel.signature, result.measure, options.top.value_or(kDefaultNeighbours)));
+    result.neighbours.push_back(index.nearest(kernel.signature, result.measure,
+                                              options.top.value_or(kDefaultNeighbours),
+                                              options.comparison.threads));
   }
   if (options.prints_text())
     show_text(stdout, report::search_text(result, report::Terminal::of(stdout)));
@@ -213,7 +214,8 @@ void add_options(Subcommand& command, Options& options) {
   command.option("--heat-map", "FILE", options.heat_map, "Draw the distances as SVG");
   command.option("--save-index", "FILE", options.save_index, "Save the kernels as an index");
   command.option("--index", "FILE", options.index, "Find each kernel's nearest in a saved index");
-  command.option("--threads", "N", options.threads, "Use at most this many threads (default: all)");
+  command.option("--threads", "N", comparison.threads,
+                 "Use at most this many threads (default: all)");
 }
 
 }  // namespace
@@ -229,7 +231,8 @@ void add_similar_command(Subcommand& lanewise) {
   command.action = [&options] {
     check_usage(options);
     options.comparison.measure = similarity::find_measure(options.measure);
-    similarity::with_threads(options.threads, [&] { run_similar(options); });
+    options.comparison.threads = std::min(options.comparison.threads, jobs::usable_cores());
+    run_similar(options);
     return kSuccess;
   };
 }

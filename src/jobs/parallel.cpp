@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <atomic>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -18,23 +19,18 @@ unsigned usable_cores() {
 void for_each_index(std::size_t count, unsigned threads,
                     const std::function<void(std::size_t)>& work) {
   std::mutex mutex;
-  std::size_t next = 0;
+  std::atomic<std::size_t> next = 0;
   std::size_t first_failed = count;
   std::exception_ptr failure;
   const auto take_items = [&] {
-    for (std::unique_lock lock(mutex); next < count && !failure;) {
-      const std::size_t index = next++;
-      lock.unlock();
-      std::exception_ptr thrown;
+    for (std::size_t index = next++; index < count; index = next++) {
       try {
         work(index);
       } catch (...) {
-        thrown = std::current_exception();
-      }
-      lock.lock();
-      if (thrown && index < first_failed) {
-        first_failed = index;
-        failure = thrown;
+        next = count;
+        const std::scoped_lock lock(mutex);
+        if (index < first_failed) failure = std::current_exception();
+        first_failed = std::min(first_failed, index);
       }
     }
   };

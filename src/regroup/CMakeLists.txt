@@ -1,5 +1,3 @@
-find_package(TBB REQUIRED)
-
 # The headers that users include are compiled in, so that `regroup` can put them beside its output.
 set(entries "")
 foreach(name regroup.cuh regroup_digest.hpp regroup_fatbin.hpp regroup_rounding.hpp
@@ -11,6 +9,6 @@ foreach(name regroup.cuh regroup_digest.hpp regroup_fatbin.hpp regroup_rounding.
 endforeach()
 file(CONFIGURE OUTPUT runtime_headers.inc CONTENT "@entries@" @ONLY)
 
-lanewise_library(regroup PUBLIC lanewise_analysis lanewise_optimize PRIVATE TBB::tbb)
+lanewise_library(regroup PUBLIC lanewise_analysis lanewise_optimize PRIVATE lanewise_jobs)
 target_include_directories(lanewise_regroup PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(grouping/greedy.cpp PROPERTIES COMPILE_OPTIONS -O3) # for vector code

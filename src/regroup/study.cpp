@@ -1,7 +1,6 @@
 #include "regroup/study.hpp"
 
 #include <fmt/core.h>
-#include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
 #include <chrono>
@@ -208,12 +207,10 @@ class Experiment {
 
   void try_method(Method method, const BlockVectors& vectors, double merging_us) {
     Way& way = study_.ways.emplace_back(Way::Kind::method, std::string(name_of(method)));
-    tbb::task_arena arena(options_.threads != 0 ? int(options_.threads)
-                                                : tbb::task_arena::automatic);
     for (const Window window : windows_) {
       Table table;
       const double grouping_us = microseconds_for(
-          [&] { arena.execute([&] { table = make_table(vectors, method, shape(), window); }); });
+          [&] { table = make_table(vectors, method, shape(), window, options_.threads); });
       add_trials(
           way, std::move(table),
           {slice_us_, transfer_us(shape().threads(), study_.columns), merging_us + grouping_us});
@@ -225,7 +222,7 @@ class Experiment {
     const unsigned key_bits = study_.code.slice.key_bits();
     for (const Window window : windows_) {
       const unsigned bits = sorted_bits(key_bits, shape(), window);
-      add_trials(way, sort_by_keys(keys, key_bits, shape(), window),
+      add_trials(way, sort_by_keys(keys, key_bits, shape(), window, options_.threads),
                  {slice_us_, device_sort_us(options_.device, keys.size(), bits)});
     }
   }

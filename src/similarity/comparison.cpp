@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "similarity/parallel.hpp"
+#include "jobs/parallel.hpp"
 #include "support/text.hpp"
 
 namespace lanewise::similarity {
@@ -56,7 +56,7 @@ void rank_by_share(Comparison& result) {
 }
 
 void match_with_nearest(Comparison& result, const std::vector<std::size_t>& builds,
-                        double min_score) {
+                        double min_score, unsigned threads) {
   for (std::uint32_t kernel = 0; kernel < result.nearest.size(); ++kernel) {
     const std::uint32_t other = result.nearest[kernel];
     const bool listed =
@@ -64,7 +64,7 @@ void match_with_nearest(Comparison& result, const std::vector<std::size_t>& buil
     if (builds[kernel] == builds[0] && !listed) result.matches.push_back({kernel, other});
   }
   std::vector<std::optional<InputError>> failures(result.matches.size());
-  parallel_for(result.matches.size(), [&](std::size_t index) {
+  jobs::for_each_index(result.matches.size(), threads, [&](std::size_t index) {
     KernelMatch& match = result.matches[index];
     const Kernel& first = result.corpus.kernels[match.first];
     const Kernel& second = result.corpus.kernels[match.second];
@@ -96,12 +96,13 @@ Comparison compare(Corpus corpus, const ComparisonOptions& options) {
   Comparison result{options.measure, std::move(corpus)};
   std::vector<std::size_t>& builds = result.corpus.builds;
   builds.resize(count);
-  result.distances = all_pairs(options.measure, result.corpus.kernels);
+  result.distances = all_pairs(options.measure, result.corpus.kernels, options.threads);
   result.nearest = find_nearest(result.distances, builds);
   result.dendrogram = build_dendrogram(result.distances);
   cut_into_clusters(result, options);
   rank_by_share(result);
-  if (options.match || count == 2) match_with_nearest(result, builds, options.min_score);
+  if (options.match || count == 2)
+    match_with_nearest(result, builds, options.min_score, options.threads);
   return result;
 }
 

@@ -22,6 +22,7 @@ struct ComparisonOptions {
   std::optional<double> threshold;
   bool match = false;  // two kernels alone are matched in any case
   double min_score = kDefaultMinScore;
+  unsigned threads = 0;  // 0 for one on each core
 };
 
 struct KernelMatch {

@@ -8,11 +8,11 @@
 #include <set>
 #include <tuple>
 
+#include "jobs/parallel.hpp"
 #include "profile/profile_file.hpp"
 #include "ptx/printer.hpp"
 #include "similarity/index.hpp"
 #include "similarity/lifting.hpp"
-#include "similarity/parallel.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 #include "toolchain/container.hpp"
@@ -68,7 +68,7 @@ class CorpusReader {
     }
     std::mutex mutex;
     std::size_t done = 0;
-    parallel_for(pieces_.size(), [&](std::size_t index) {
+    jobs::for_each_index(pieces_.size(), options_.threads, [&](std::size_t index) {
       Piece& piece = pieces_[index];
       if (piece.read) or_skip(piece.result, piece.file, [&] { piece.read(piece); });
       const std::scoped_lock lock(mutex);

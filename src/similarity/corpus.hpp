@@ -28,6 +28,7 @@ struct CorpusOptions {
   toolchain::KernelChoice wanted;  // called from several threads; empty for all kernels
   bool keep_bodies = true;         // only matching needs them
   std::function<void(std::size_t done, std::size_t total)> progress;  // one call at a time
+  unsigned threads = 0;                                               // 0 for one on each core
 };
 
 struct Corpus {

@@ -7,7 +7,7 @@
 #include <bit>
 #include <cstring>
 
-#include "similarity/parallel.hpp"
+#include "jobs/parallel.hpp"
 #include "support/align.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
@@ -145,12 +145,12 @@ Signature Index::signature(std::size_t kernel) const {
           copy_of(record.mixes)};
 }
 
-std::vector<Neighbour> Index::nearest(const Signature& wanted, Measure measure,
-                                      std::size_t count) const {
+std::vector<Neighbour> Index::nearest(const Signature& wanted, Measure measure, std::size_t count,
+                                      unsigned threads) const {
   const Query query(measure, wanted);
   const FeatureProbe probe(wanted.features);
   std::vector<std::pair<double, std::size_t>> ranking(size());
-  parallel_for(size(), [&](std::size_t kernel) {
+  jobs::for_each_index(size(), threads, [&](std::size_t kernel) {
     // The default measure needs no copy of the signature.
     ranking[kernel] = {measure == Measure::dataflow
                            ? dataflow_distance(probe.distances(records_[kernel].features))

@@ -37,7 +37,8 @@ class Index {
   Signature signature(std::size_t kernel) const;
 
   // Nearest first; equals in the index's order.
-  std::vector<Neighbour> nearest(const Signature& wanted, Measure measure, std::size_t count) const;
+  std::vector<Neighbour> nearest(const Signature& wanted, Measure measure, std::size_t count,
+                                 unsigned threads = 0) const;
 
  private:
   struct Record {

@@ -7,9 +7,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "jobs/parallel.hpp"
 #include "similarity/hash.hpp"
 #include "similarity/isorank.hpp"
-#include "similarity/parallel.hpp"
 #include "similarity/pieces.hpp"
 #include "support/error.hpp"
 
@@ -138,9 +138,9 @@ double Query::distance_to(const Signature& other) const {
   }
 }
 
-DistanceMatrix all_pairs(Measure measure, std::span<const Kernel> kernels) {
+DistanceMatrix all_pairs(Measure measure, std::span<const Kernel> kernels, unsigned threads) {
   DistanceMatrix distances(kernels.size());
-  parallel_for(kernels.size(), [&](std::size_t row) {
+  jobs::for_each_index(kernels.size(), threads, [&](std::size_t row) {
     const Query query(measure, kernels[row].signature);
     for (std::size_t column = 0; column < row; ++column) {
       distances.set(row, column, query.distance_to(kernels[column].signature));

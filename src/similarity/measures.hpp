@@ -76,6 +76,6 @@ class DistanceMatrix {
 };
 
 // In parallel.
-DistanceMatrix all_pairs(Measure measure, std::span<const Kernel> kernels);
+DistanceMatrix all_pairs(Measure measure, std::span<const Kernel> kernels, unsigned threads);
 
 }  // namespace lanewise::similarity

@@ -1,12 +1,11 @@
 #include "regroup/grouping/methods.hpp"
 
-#include <oneapi/tbb/parallel_for.h>
-
 #include <algorithm>
 #include <bit>
 #include <numeric>
 
 #include "engine/op.hpp"
+#include "jobs/parallel.hpp"
 #include "regroup/grouping/greedy.hpp"
 
 namespace lanewise::regroup {
@@ -104,10 +103,10 @@ void split_into_cells(const BlockVectors& vectors, Items items, std::vector<Item
   split_into_cells(vectors, items.subspan(half), cells);
 }
 
-void group_greedily(const BlockVectors& vectors, Method method, Items items) {
+void group_greedily(const BlockVectors& vectors, Method method, Items items, unsigned threads) {
   std::vector<Items> cells;
   split_into_cells(vectors, retire_identical(vectors, items), cells);
-  tbb::parallel_for(std::size_t{0}, cells.size(), [&](std::size_t i) {
+  jobs::for_each_index(cells.size(), threads, [&](std::size_t i) {
     (method == Method::greedy ? group_by_merging : group_around_seeds)(vectors, cells[i]);
   });
 }
@@ -135,12 +134,16 @@ void place_groups(const BlockVectors& vectors, Items items, std::size_t block_th
   }
 }
 
-Table arrange_windows(const Shape& shape, Window window, const auto& arrange) {
+// `arrange` gets a window's items and its share of the host's threads.
+Table arrange_windows(const Shape& shape, Window window, unsigned threads, const auto& arrange) {
   Table table{shape, window, std::vector<std::uint32_t>(shape.threads())};
   std::iota(table.items.begin(), table.items.end(), 0);
   const std::size_t size = threads_in(window, shape);
-  tbb::parallel_for(std::size_t{0}, table.items.size(), size, [&](std::size_t first) {
-    arrange(Items(table.items).subspan(first, std::min(size, table.items.size() - first)));
+  const std::size_t windows = (table.items.size() + size - 1) / size;
+  if (threads == 0 || threads > jobs::usable_cores()) threads = jobs::usable_cores();
+  jobs::for_each_index(windows, threads, [&](std::size_t index) {
+    const Items rest = Items(table.items).subspan(index * size);
+    arrange(rest.first(std::min(size, rest.size())), (threads + windows - 1) / windows);
   });
   return table;
 }
@@ -156,10 +159,11 @@ std::string_view name_of(Method method) {
   return kNames[static_cast<int>(method)];
 }
 
-Table make_table(const BlockVectors& vectors, Method method, const Shape& shape, Window window) {
-  return arrange_windows(shape, window, [&](Items items) {
+Table make_table(const BlockVectors& vectors, Method method, const Shape& shape, Window window,
+                 unsigned threads) {
+  return arrange_windows(shape, window, threads, [&](Items items, unsigned share) {
     sort_by(items, [&](std::uint32_t item) { return vectors.rank_of(item); });
-    if (method != Method::sort) group_greedily(vectors, method, items);
+    if (method != Method::sort) group_greedily(vectors, method, items, share);
     place_groups(vectors, items, shape.block.count());
   });
 }
@@ -169,10 +173,10 @@ unsigned sorted_bits(unsigned key_bits, const Shape& shape, Window window) {
 }
 
 Table sort_by_keys(std::span<const std::uint32_t> keys, unsigned key_bits, const Shape& shape,
-                   Window window) {
+                   Window window, unsigned threads) {
   const unsigned dropped =
       key_bits + window_bits(shape, window) - sorted_bits(key_bits, shape, window);
-  return arrange_windows(shape, window, [&](Items items) {
+  return arrange_windows(shape, window, threads, [&](Items items, unsigned /*share*/) {
     sort_by(items, [&](std::uint32_t item) { return keys[item] >> dropped; });
   });
 }

@@ -20,14 +20,15 @@ inline constexpr std::array kMethods{Method::sort, Method::greedy, Method::greed
 std::string_view name_of(Method method);
 
 // In each window the costliest warps come first, so that none starts late, and a warp's items keep
-// their order. The table does not depend on the number of host threads.
-Table make_table(const BlockVectors& vectors, Method method, const Shape& shape, Window window);
+// their order. The table does not depend on the number of host threads (0: one for each core).
+Table make_table(const BlockVectors& vectors, Method method, const Shape& shape, Window window,
+                 unsigned threads = 0);
 
 // The bits that the device sorts by: the window's number, and as much of the key as fits in a word.
 unsigned sorted_bits(unsigned key_bits, const Shape& shape, Window window);
 
 Table sort_by_keys(std::span<const std::uint32_t> keys, unsigned key_bits, const Shape& shape,
-                   Window window);
+                   Window window, unsigned threads = 0);
 
 // Sorting packs the costliest warps into a few blocks, which then keep a few SMs busy while the
 // rest idle. This deals each window's whole warps out to its blocks, there and back again, so that
