@@ -169,7 +169,6 @@ int finish(const Options& options, const model::Device& device,
 int run(Options& options, jobs::Ranks& ranks) {
   const bool runs = !options.is_static && !names_ptx(options);
   check_usage(options, runs);
-  if (options.target.no_cache) setenv("LANEWISE_CACHE", "", 1);
   const optimize::Request request = make_request(options, ranks, runs);
   claim_outputs(options, ranks.is_leader());
   const auto report = [&](const optimize::ProgramResult& result) {

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "cli/model_options.hpp"
+#include "cli/target_options.hpp"
 #include "model/device_list.hpp"
 #include "report/document.hpp"
 #include "report/html/page.hpp"
@@ -41,7 +42,6 @@ struct Options {
   fs::path csv;
   std::uint64_t top = 10;
   bool list = false;
-  bool no_cache = false;
 };
 
 // A terminal has one line that is rewritten, and a log gets a line now and then. The first
@@ -164,7 +164,6 @@ int status_of(const sweep::Result& result) {
 }
 
 int run(const Options& options, jobs::Ranks& ranks) {
-  if (options.no_cache) setenv("LANEWISE_CACHE", "", 1);
   const sweep::Options chosen = sweep_options(options);
   const sweep::Spec spec = sweep::read_spec(options.spec, options.definitions);
   for (const fs::path& input : spec.inputs) note_input(input);
@@ -251,7 +250,7 @@ void add_sweep_command(Subcommand& lanewise) {
   command.option("--timeout", "SECONDS", how.timeout_seconds, "Fail a launch that runs for longer");
   command.flag("--allow-stray-loads", how.allow_stray_loads,
                "Let an out-of-bounds load read zeros");
-  command.flag("--no-cache", options.no_cache, "Neither read nor keep earlier results");
+  add_no_cache_flag(command, "Neither read nor keep earlier results");
   command.example("lanewise sweep --gpu a100,rtx3090 examples/transpose.toml --csv ranking.csv");
   command.example("lanewise sweep --gpu a4000 --sample 200 --measured times.csv convolution.json");
   command.example("mpirun -n 8 lanewise sweep space.toml");

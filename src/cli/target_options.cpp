@@ -2,14 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
-
 #include "model/device.hpp"
 #include "model/stand_in.hpp"
 #include "support/console.hpp"
 #include "support/output_path.hpp"
 #include "support/text.hpp"
 #include "target/target.hpp"
+#include "toolchain/store.hpp"
 
 namespace lanewise::cli {
 namespace {
@@ -33,6 +32,11 @@ void check_usage(const profile::Settings& settings) {
 }
 
 }  // namespace
+
+void add_no_cache_flag(Subcommand& command, const std::string& help) {
+  const auto set = [](const std::string&) { toolchain::turn_cache_off(); };
+  command.options.push_back({.names = "--no-cache", .help = help, .set = set, .is_flag = true});
+}
 
 void add_target_options(Subcommand& command, TargetOptions& options) {
   profile::Settings& settings = options.settings;
@@ -58,7 +62,7 @@ void add_target_options(Subcommand& command, TargetOptions& options) {
                  "Define a macro, or override a launch file's");
   command.option("-I,--include", "DIR", options.include_folders, "Search DIR for headers");
   command.option("--nvcc-flag", "FLAG", options.nvcc_flags, "Pass one more argument to nvcc");
-  command.flag("--no-cache", options.no_cache, "Compile even if nothing has changed");
+  add_no_cache_flag(command, "Compile even if nothing has changed");
 }
 
 PreparedTarget prepare_target(const TargetOptions& options, const std::vector<fs::path>& reports) {
@@ -74,7 +78,6 @@ PreparedTarget prepare_target(const TargetOptions& options, const std::vector<fs
   const bool is_file = gpu.find('/') != std::string::npos || gpu.ends_with(".toml");
   run.settings.gpu = is_file ? fs::absolute(gpu).string() : device.name;
   for (const std::string& folder : options.include_folders) run.nvcc_flags.push_back("-I" + folder);
-  if (options.no_cache) setenv("LANEWISE_CACHE", "", 1);
 
   for (const fs::path& output : reports) claim_output(output);
   check_outputs();

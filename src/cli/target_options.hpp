@@ -19,10 +19,12 @@ struct TargetOptions {
   std::vector<std::string> definitions;
   std::vector<std::string> include_folders;
   std::vector<std::string> nvcc_flags;
-  bool no_cache = false;
 };
 
 void add_target_options(Subcommand& command, TargetOptions& options);
+
+// It acts as the command line is read. add_target_options adds it too.
+void add_no_cache_flag(Subcommand& command, const std::string& help);
 
 struct PreparedTarget {
   target::Target target;

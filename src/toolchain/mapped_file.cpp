@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "support/descriptor.hpp"
 #include "support/file.hpp"
 #include "support/output_path.hpp"
 
@@ -14,14 +14,10 @@ namespace {
 std::string_view try_to_map(const std::filesystem::path& path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return {};
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return {};
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
-  void* address = MAP_FAILED;
-  if (::fstat(descriptor, &status) == 0) {
-    address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  }
-  ::close(descriptor);
+  if (::fstat(file.get(), &status) != 0) return {};
+  void* address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (address == MAP_FAILED) return {};
   return {static_cast<const char*>(address), static_cast<std::size_t>(status.st_size)};
 }

@@ -21,6 +21,7 @@
 #include <random>
 #include <vector>
 
+#include "support/descriptor.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "toolchain/digest.hpp"
@@ -118,8 +119,9 @@ std::uint64_t trim(const fs::path& folder, std::uint64_t limit) {
 
 // Counts an entry before it is written, so that a kill cannot leave it uncounted.
 bool make_room(const fs::path& folder, std::uint64_t blocks, std::uint64_t limit) {
-  const int usage = open((folder / "usage").c_str(),
-                         O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+  const Descriptor file(open((folder / "usage").c_str(),
+                             O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+  const int usage = file.get();
   if (usage < 0) return false;
   const auto count = [&] { return static_cast<std::uint64_t>(lseek(usage, 0, SEEK_END)); };
   const std::uint64_t before = count();
@@ -130,14 +132,14 @@ bool make_room(const fs::path& folder, std::uint64_t blocks, std::uint64_t limit
     counted = is_allowed_size(total + blocks) && ftruncate(usage, static_cast<off_t>(total)) == 0;
   }
   const std::string marks(blocks, '\0');
-  counted = counted && write(usage, marks.data(), blocks) == static_cast<ssize_t>(blocks);
-  close(usage);
-  return counted;
+  return counted && write(usage, marks.data(), blocks) == static_cast<ssize_t>(blocks);
 }
 
 }  // namespace
 
 bool is_cache_on() { return store_folder().has_value(); }
+
+void turn_cache_off() { setenv("LANEWISE_CACHE", "", 1); }
 
 std::optional<std::string> find_cached(std::string_view key) {
   const std::optional<fs::path> folder = store_folder();

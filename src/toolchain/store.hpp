@@ -14,6 +14,9 @@ namespace lanewise::toolchain {
 
 bool is_cache_on();
 
+// For this process and those that it starts. Call it before any thread starts.
+void turn_cache_off();
+
 // `key` is any text that holds all that the result depends on. Both throw InputError if
 // LANEWISE_CACHE_SIZE is not a size.
 std::optional<std::string> find_cached(std::string_view key);

@@ -7,12 +7,12 @@
 #include "mpi/format/embedding.hpp"
 #include "mpi/host/predictor_file.hpp"
 #include "mpi/host/tools.hpp"
-#include "support/console.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/output_path.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
+#include "support/warning.hpp"
 
 namespace lanewise::mpi {
 namespace {
@@ -34,10 +34,6 @@ bool is_among(std::string_view word, std::string_view patterns) {
     return pattern.ends_with('*') ? word.starts_with(pattern.substr(0, pattern.size() - 1))
                                   : word == pattern;
   });
-}
-
-void warn(const std::string& file, std::string_view text) {
-  show(stderr, "{}\n", format_diagnostic({file}, "warning", text));
 }
 
 struct CommandLine {
@@ -72,7 +68,7 @@ CommandLine read_command_line(const std::vector<std::string>& words) {
       continue;
     }
     if (name.starts_with("-fopenmp") && name != "-fopenmp-simd") {
-      warn("", name + " is left out: the prediction is for one thread a rank");
+      warn({}, name + " is left out: the prediction is for one thread a rank");
       continue;
     }
     if (is_among(name, kNeedless)) continue;
@@ -134,7 +130,7 @@ int link_predictor(Language language, const CommandLine& line) {
 
   for (const std::string& word : line.linker) {
     if (word.ends_with(".o"))
-      warn(word,
+      warn({word},
            "this object was not compiled by `lanewise mpi`, so its time and messages are not "
            "predicted");
     bundle.link_command.push_back(word);
