@@ -64,7 +64,7 @@ function scalingSections({runs, growth, stops_paying_after}) {
           stops_paying_after === null ?
               `More ranks still pay at ${whole(last.ranks)}.` :
               `More ranks stop paying after ${whole(stops_paying_after)}.`,
-          withReadout(picture(0), 'predicted time against ranks')),
+          withReadout(embeddedPicture(0), 'predicted time against ranks')),
       section(
           'What does not scale',
           'Time a rank. Lost is the share of the last run that is beyond perfect scaling.',

@@ -67,7 +67,7 @@ function embedded(id) {
  * @param {number} part
  * @return {SVGElement}
  */
-function picture(part) {
+function embeddedPicture(part) {
   const {body} = new DOMParser().parseFromString(embedded(`part-${part}`), 'text/html');
   return /** @type {SVGElement} */ (body.firstElementChild);
 }

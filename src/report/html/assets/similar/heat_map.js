@@ -6,7 +6,7 @@
  * @return {HTMLElement}
  */
 function distancesSection({distances}, label) {
-  const map = picture(0);
+  const map = embeddedPicture(0);
   // Its unit of length is a kernel.
   const cells = /** @type {SVGGElement} */ (map.querySelector('[data-order]'));
   const order = String(cells.dataset.order).split(' ').map(Number);
@@ -35,5 +35,5 @@ function distancesSection({distances}, label) {
       'Distances', 'Both pictures have the kernels in the same order.',
       html(
           'div', {class: 'columns'}, html('div', {class: 'heat-map'}, map, words),
-          html('div', {class: 'scroll dendrogram'}, picture(1))));
+          html('div', {class: 'scroll dendrogram'}, embeddedPicture(1))));
 }
