@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "cli/subcommand.hpp"
 #include "model/device.hpp"
@@ -11,6 +10,7 @@
 #include "report/analysis_graph.hpp"
 #include "report/analysis_report.hpp"
 #include "report/document.hpp"
+#include "report/graphviz.hpp"
 #include "support/console.hpp"
 #include "support/kernel_filter.hpp"
 #include "support/output_path.hpp"
@@ -60,9 +60,7 @@ ptx::Extent parse_block(std::string text) {
   if (parts.empty() || parts.size() > block.size()) throw bad("is not one to three numbers");
   std::uint64_t threads = 1;
   for (std::size_t d = 0; d < parts.size(); ++d) {
-    const std::string_view part = trim(parts[d]);
-    const auto [end, error] = std::from_chars(part.begin(), part.end(), block[d]);
-    if (error != std::errc() || end != part.end() || block[d] == 0) {
+    if (!parse_number(trim(parts[d]), block[d]) || block[d] == 0) {
       throw bad("has a size that is not a whole number from 1 up");
     }
     threads *= block[d];
@@ -133,7 +131,8 @@ void write_outputs(const Options& options, const profile::Profile& subject,
   }
   if (!options.dot.empty()) write_output(options.dot, report::analysis_dot(kernels));
   if (!options.svg.empty())
-    write_output(options.svg, report::render_svg(report::analysis_dot(kernels)));
+    write_output(options.svg,
+                 report::run_dot(report::analysis_dot(kernels), "svg", ", or use --dot"));
 }
 
 bool crosses_threshold(const Options& options, const Results& results) {

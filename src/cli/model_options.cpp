@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "model/device_file.hpp"
 #include "model/device_list.hpp"
@@ -19,10 +18,8 @@ double clock_of(const std::string& text, const model::Device& device) {
   if (text == "base") return device.base_clock_mhz;
   if (text == "boost") return device.boost_clock_mhz;
   double mhz = 0;
-  const char* const end = text.data() + text.size();
   const double highest = kHighestOverBoost * device.boost_clock_mhz;
-  if (std::from_chars(text.data(), end, mhz).ptr != end ||
-      !(mhz >= kLowestClockMhz && mhz <= highest)) {
+  if (!parse_number(text, mhz) || !(mhz >= kLowestClockMhz && mhz <= highest)) {
     throw InputError(
         {}, fmt::format("--clock {} is no clock for the {}", text, device.product),
         fmt::format("give base, boost, or MHz from {:g} to {:g}", kLowestClockMhz, highest));

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "cli/subcommand.hpp"
 #include "mpi/host/calibration.hpp"
@@ -41,8 +40,7 @@ struct CalibrateOptions {
 
 template <class T>
 bool parse_positive(std::string_view text, T& value) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end() && value > 0;
+  return parse_number(text, value) && value > 0;
 }
 
 mpi::GivenTrips parse_trips(std::string_view text) {

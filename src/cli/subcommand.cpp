@@ -1,19 +1,13 @@
 #include "cli/subcommand.hpp"
 
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <stdexcept>
 
+#include "support/text.hpp"
+
 namespace lanewise::cli {
 namespace {
-
-template <class T>
-bool parse_number(const std::string& text, T& value) {
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  return error == std::errc() && stop == end;
-}
 
 template <class T>
 void parse_whole_number(const std::string& text, T& value) {

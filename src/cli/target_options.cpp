@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "model/device.hpp"
+#include "model/device_list.hpp"
 #include "model/stand_in.hpp"
 #include "support/console.hpp"
 #include "support/output_path.hpp"
@@ -75,8 +75,7 @@ PreparedTarget prepare_target(const TargetOptions& options, const std::vector<fs
   target::RunOptions run{options.settings, stand_in(device), options.definitions,
                          options.nvcc_flags};
   const std::string& gpu = options.settings.gpu;
-  const bool is_file = gpu.find('/') != std::string::npos || gpu.ends_with(".toml");
-  run.settings.gpu = is_file ? fs::absolute(gpu).string() : device.name;
+  run.settings.gpu = model::names_device_file(gpu) ? fs::absolute(gpu).string() : device.name;
   for (const std::string& folder : options.include_folders) run.nvcc_flags.push_back("-I" + folder);
 
   for (const fs::path& output : reports) claim_output(output);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <tuple>
 
@@ -24,15 +23,11 @@ struct BuiltInFile {
 
 constexpr auto kBuiltInFiles = std::to_array<BuiltInFile>({
 #include "built_in_devices.inc"
+#include "support/text.hpp"
 });
 
 const BuiltInFile* find_built_in(std::string_view name) {
-  const auto same_letter = [](unsigned char given, char known) {
-    return std::tolower(given) == known;
-  };
-  const auto* found = std::ranges::find_if(kBuiltInFiles, [&](const BuiltInFile& file) {
-    return std::ranges::equal(name, file.name, same_letter);
-  });
+  const auto* found = std::ranges::find(kBuiltInFiles, lower_case(name), &BuiltInFile::name);
   return found == kBuiltInFiles.end() ? nullptr : found;
 }
 

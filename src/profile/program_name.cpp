@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "support/path.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::profile {
 namespace {
@@ -26,7 +26,7 @@ std::optional<std::string> script_in(const std::vector<std::string>& words) {
 
 std::vector<std::string> without_arguments(std::vector<std::string> words) {
   if (words.size() < 2) return words;
-  const std::string extension = lower_case(std::filesystem::path(words[0]).extension());
+  const std::string extension = lower_case(std::filesystem::path(words[0]).extension().string());
   if (extension == ".cu" || extension == ".toml" || extension == ".json") {
     words.erase(std::ranges::find(words, "--"), words.end());
   } else {

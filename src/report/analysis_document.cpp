@@ -7,25 +7,14 @@ namespace {
 
 using findings::KernelVerdicts;
 
-Json place(const Location& where) {
-  return Json::object({{"file", where.file}, {"line", where.line}});
-}
-
-template <typename List, typename Convert>
-Json array_of(const List& list, const Convert& convert) {
-  Json array = Json::array();
-  for (const auto& element : list) array.push_back(convert(element));
-  return array;
-}
-
 Json note_entry(const findings::Note& note) {
-  Json entry = place(note.where);
+  Json entry = place_json(note.where);
   entry["text"] = note.text;
   return entry;
 }
 
 Json verdict_entry(const KernelVerdicts& kernel, const findings::Verdict& verdict) {
-  Json entry = place(verdict.line);
+  Json entry = place_json(verdict.line);
   entry["ptx_line"] = verdict.ptx.line;
   entry["function"] = kernel.module->functions[verdict.site.function].name;
   entry["estimated_frequency"] = verdict.frequency;
@@ -65,7 +54,7 @@ Json access_entry(const KernelVerdicts& kernel, const findings::AccessVerdict& a
 }
 
 Json finding_entry(const findings::StaticFinding& finding) {
-  Json entry = place(finding.line);
+  Json entry = place_json(finding.line);
   entry["rule"] = info(finding.rule).id;
   entry["level"] = name_of(finding.level);
   entry["message"] = finding.message;

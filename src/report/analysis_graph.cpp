@@ -7,8 +7,6 @@
 
 #include "ptx/control_flow.hpp"
 #include "report/terminal.hpp"
-#include "support/file.hpp"
-#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace lanewise::report {
@@ -98,22 +96,6 @@ std::string analysis_dot(std::span<const findings::KernelAnalysis> kernels) {
       "  node [fontname=Helvetica, fontsize=10, shape=box, style=\"filled,rounded\"];\n";
   for (std::size_t i = 0; i < kernels.size(); ++i) text += kernel_clusters(kernels[i].verdicts, i);
   return text + "}\n";
-}
-
-std::string render_svg(const std::string& dot) {
-  if (!find_program("dot")) {
-    throw InputError({}, "--svg needs Graphviz's `dot`, which is not in PATH",
-                     "install the package graphviz, or use --dot");
-  }
-  const TemporaryDirectory directory;
-  const std::filesystem::path file = directory.path() / "graph.dot";
-  write_file_atomically(file, dot);
-  ProcessResult result = capture_process({{"dot", "-Tsvg", file}});
-  if (result.status != 0) {
-    throw InputError({}, fmt::format("Graphviz could not draw the graph: {}", trim(result.errors)),
-                     "choose fewer kernels with --kernel, or use --dot");
-  }
-  return std::move(result.output);
 }
 
 }  // namespace lanewise::report

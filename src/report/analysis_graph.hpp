@@ -11,7 +11,4 @@ namespace lanewise::report {
 // In Graphviz's language, with a box for each kernel and each function that it calls.
 std::string analysis_dot(std::span<const findings::KernelAnalysis> kernels);
 
-// Lays such a graph out with Graphviz's `dot`. Throws InputError if that is missing or fails.
-std::string render_svg(const std::string& dot);
-
 }  // namespace lanewise::report

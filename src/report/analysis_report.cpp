@@ -21,10 +21,6 @@ using findings::StaticFinding;
 // Findings about speed, for each kernel. Those about correctness are always shown.
 constexpr std::size_t kShownFindings = 8;
 
-std::string place(const Location& where) {
-  return printable(to_string({short_path(where.file), where.line}));
-}
-
 // "3 uniform, 1 affine", without those that are 0.
 std::string tally(std::initializer_list<std::pair<std::size_t, std::string_view>> parts) {
   std::vector<std::string> words;
@@ -160,14 +156,15 @@ class Writer {
   void add_finding(const StaticFinding& finding) {
     const findings::RuleInfo& rule = info(finding.rule);
     const Style style = finding.level == Level::warning ? Style::yellow : Style::cyan;
-    text_ += fmt::format("\n{}: {} {} [{}]\n", terminal_.paint(Style::bold, place(finding.line)),
-                         terminal_.paint(style, std::string(name_of(finding.level)) + ":"),
-                         printable(finding.message), rule.id);
+    text_ +=
+        fmt::format("\n{}: {} {} [{}]\n", terminal_.paint(Style::bold, short_place(finding.line)),
+                    terminal_.paint(style, std::string(name_of(finding.level)) + ":"),
+                    printable(finding.message), rule.id);
     add_source(finding.line);
     std::vector<Location> shown{finding.line};
     for (const findings::Note& note : finding.notes) {
-      text_ += fmt::format("{}: {} {}\n", place(note.where), terminal_.paint(Style::dim, "note:"),
-                           printable(note.text));
+      text_ += fmt::format("{}: {} {}\n", short_place(note.where),
+                           terminal_.paint(Style::dim, "note:"), printable(note.text));
       if (std::ranges::count(shown, note.where) == 0) add_source(shown.emplace_back(note.where));
     }
     if (!finding.observation.empty()) text_ += terminal_.wrap("  observed: ", finding.observation);
@@ -187,7 +184,7 @@ class Writer {
 
   static std::vector<std::string> row(const findings::Verdict& verdict,
                                       std::vector<std::string> more) {
-    more.insert(more.begin(), {place(verdict.line), std::to_string(verdict.ptx.line),
+    more.insert(more.begin(), {short_place(verdict.line), std::to_string(verdict.ptx.line),
                                fmt::format("{:.3g}", verdict.frequency)});
     return more;
   }

@@ -165,8 +165,8 @@ Json sum_json(const KernelChange& sum) {
   return Json::object({{"regressed", sum.regressed}, {"figures", figures_json(sum.figures)}});
 }
 
-Json place_json(const std::optional<Location>& where) {
-  return where ? Json::object({{"file", where->file}, {"line", where->line}}) : Json();
+Json place_or_null(const std::optional<Location>& where) {
+  return where ? place_json(*where) : Json();
 }
 
 }  // namespace
@@ -225,8 +225,8 @@ Json changes_json(const Changes& changes) {
     json["figures"] = figures_json(kernel.figures);
     json["lines"] = Json::array();
     for (const findings::LineChange& line : kernel.lines) {
-      json["lines"].push_back(Json::object({{"before", place_json(line.before)},
-                                            {"after", place_json(line.after)},
+      json["lines"].push_back(Json::object({{"before", place_or_null(line.before)},
+                                            {"after", place_or_null(line.after)},
                                             {"text", line.text},
                                             {"figures", figures_json(line.figures)}}));
     }

@@ -110,9 +110,7 @@ Json to_json(const KernelResult& kernel, const model::Device& device) {
   json["uniform_branches"] = kernel.uniform_branches;
   json["marked_uniform"] = kernel.marked_uniform;
   json["uniform_speed_up"] = kernel.uniform_speed_up;
-  json["branches"] = Json::array();
-  for (const optimize::BranchResult& branch : kernel.branches)
-    json["branches"].push_back(to_json(branch));
+  json["branches"] = array_of(kernel.branches, [](auto& branch) { return to_json(branch); });
   return json;
 }
 
@@ -121,8 +119,7 @@ Json to_json(const KernelResult& kernel, const model::Device& device) {
 Json optimization_document(std::span<const KernelResult> kernels, const model::Device& device) {
   Json document = new_document();
   document["gpu"] = device.name;
-  document["kernels"] = Json::array();
-  for (const KernelResult& kernel : kernels) document["kernels"].push_back(to_json(kernel, device));
+  document["kernels"] = array_of(kernels, [&](auto& kernel) { return to_json(kernel, device); });
   return document;
 }
 

@@ -18,10 +18,6 @@ using optimize::KernelResult;
 constexpr std::size_t kShownLines = 24;
 constexpr std::size_t kLineNumberWidth = 5;
 
-std::string place_text(const Location& where) {
-  return printable(to_string({short_path(where.file), where.line}));
-}
-
 bool is_merged(const AlignedLine& line) { return !line.text[0].empty() && !line.text[1].empty(); }
 
 std::string alignment_text(const BranchResult& branch, const Terminal& terminal, bool complete) {
@@ -57,7 +53,7 @@ std::string alignment_text(const BranchResult& branch, const Terminal& terminal,
 }
 
 std::string branch_text(const BranchResult& branch, const Terminal& terminal, bool complete) {
-  const std::string prefix = fmt::format("  {}: ", place_text(branch.where));
+  const std::string prefix = fmt::format("  {}: ", short_place(branch.where));
   std::string judgement;
   if (branch.speed_up) {
     judgement = *branch.speed_up > 0 ? fmt::format("{:.3f}x", *branch.speed_up) : "does not fit";

@@ -13,12 +13,8 @@ Json metrics_to_json(const profile::Metrics& metrics) {
   return Json::object(std::move(members));
 }
 
-Json location_to_json(const Location& where) {
-  return Json::object({{"file", where.file}, {"line", where.line}});
-}
-
 Json line_to_json(const profile::LineSummary& line, profile::SourceText& source) {
-  Json json = location_to_json(line.where);
+  Json json = place_json(line.where);
   json["text"] = source.line(line.where);
   json["lane_use"] = line.metrics.warp_instructions != 0 ? Json(line.metrics.lane_use()) : Json();
   json["metrics"] = metrics_to_json(line.metrics);
@@ -64,12 +60,9 @@ Json kernel_to_json(const profile::Profile& profile, const profile::KernelProfil
     json["instruction_mix"][name_of(static_cast<ptx::InstructionClass>(i))] = summary.mix[i];
   }
   json["shapes"] = profile::to_json(kernel.shapes);
-  json["lines"] = Json::array();
-  for (const auto& line : summary.lines) json["lines"].push_back(line_to_json(line, source));
-  json["functions"] = Json::array();
-  for (const auto& counts : kernel.functions) {
-    json["functions"].push_back(function_to_json(module, counts));
-  }
+  json["lines"] = array_of(summary.lines, [&](auto& line) { return line_to_json(line, source); });
+  json["functions"] =
+      array_of(kernel.functions, [&](auto& counts) { return function_to_json(module, counts); });
   return json;
 }
 
@@ -77,7 +70,7 @@ Json findings_to_json(const profile::Profile& profile, const findings::Assessmen
   Json list = Json::array();
   for (const findings::WastefulLine& line : assessment.lines) {
     for (const findings::Waste& waste : line.wastes) {
-      Json json = location_to_json(line.place.line);
+      Json json = place_json(line.place.line);
       json["kernel"] = profile.kernels[line.kernel].name;
       json["kind"] = name_of(waste.kind);
       json["share"] = waste.work / assessment.work;

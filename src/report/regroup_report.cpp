@@ -22,8 +22,6 @@ std::string duration(double us) {
   return us >= 1e3 ? fmt::format("{:.2f} ms", us / 1e3) : fmt::format("{:.1f} us", us);
 }
 
-std::string place(const Location& where) { return to_string({short_path(where.file), where.line}); }
-
 std::string window_text(const Trial& trial) {
   return (trial.window == regroup::kWholeGrid ? "grid" : counted(trial.window, "block")) +
          (trial.spread ? ", spread" : "");
@@ -76,7 +74,7 @@ std::string freedom_text(const Study& study) {
   return legality.freedom == regroup::Freedom::anywhere
              ? "Threads may move anywhere."
              : fmt::format("Threads may move only within their block: at {}, {}.",
-                           place(legality.where), legality.reason);
+                           short_place(legality.where), legality.reason);
 }
 
 std::string check_text(const Study& study) {
@@ -105,7 +103,8 @@ std::string slice_text(const Study& study) {
     const regroup::Overhead& overhead = device->trials[device->best.value_or(0)].overhead;
     std::vector<std::string> places;
     for (const regroup::KeyField& field : slice.fields) {
-      if (std::ranges::count(places, place(field.where)) == 0) places.push_back(place(field.where));
+      if (std::ranges::count(places, short_place(field.where)) == 0)
+        places.push_back(short_place(field.where));
     }
     text = fmt::format(
         "On the device, a slice ({}) counts the work at {} into a key of {}, and a "
@@ -117,7 +116,7 @@ std::string slice_text(const Study& study) {
     text += fmt::format("{}: at {}, {}.",
                         slice.kernel ? "The key leaves some work out"
                                      : "There is no slice to make tables for new inputs",
-                        place(slice.obstacle->where), slice.obstacle->reason);
+                        short_place(slice.obstacle->where), slice.obstacle->reason);
   }
   return text;
 }

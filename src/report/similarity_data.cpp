@@ -138,10 +138,8 @@ Json comparison_document(const Comparison& comparison) {
   for (const similarity::Merge& merge : comparison.dendrogram) {
     document["dendrogram"].push_back(Json::array({merge.left, merge.right, rounded(merge.height)}));
   }
-  document["matches"] = Json::array();
-  for (const similarity::KernelMatch& match : comparison.matches) {
-    document["matches"].push_back(match_json(comparison, match));
-  }
+  document["matches"] =
+      array_of(comparison.matches, [&](auto& match) { return match_json(comparison, match); });
   return document;
 }
 

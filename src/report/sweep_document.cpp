@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <limits>
 
 #include "report/csv.hpp"
@@ -15,9 +14,7 @@ namespace {
 // The number that a parameter's value spells, if it is one.
 std::optional<Json> number_in(const std::string& value) {
   const auto spelled = [&](auto number) {
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
-    return error == std::errc() && end == value.data() + value.size() ? std::optional<Json>(number)
-                                                                      : std::nullopt;
+    return parse_number(value, number) ? std::optional<Json>(number) : std::nullopt;
   };
   if (value.find_first_not_of("0123456789-+.e") != std::string::npos) return std::nullopt;
   const std::optional<Json> whole = spelled(std::int64_t{});

@@ -116,6 +116,10 @@ std::string short_path(const std::string& path) {
                                                                : normal);
 }
 
+std::string short_place(const Location& where) {
+  return to_string({short_path(where.file), where.line});
+}
+
 std::string short_kernel_name(const std::string& symbol, std::size_t width) {
   std::string name = printable(plain_name(symbol));
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/error.hpp"
+
 namespace lanewise::report {
 
 enum class Style : std::uint8_t { bold, dim, red, yellow, green, cyan };
@@ -41,6 +43,9 @@ std::string shorten(std::string_view text, std::size_t width);
 
 // A path relative to the working directory if it lies below it.
 std::string short_path(const std::string& path);
+
+// "file:line", with that path.
+std::string short_place(const Location& where);
 
 // A kernel's demangled name without its return type and parameters, and with its template
 // arguments cut if it is wider than `width`.

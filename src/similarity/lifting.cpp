@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 #include "ptx/control_flow.hpp"
 #include "ptx/verifier.hpp"
 #include "similarity/hash.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::similarity {
 namespace {
@@ -226,8 +226,7 @@ Register add_operand(Operation operation, FlowGraph& code, FlowBlock& block) {
 }
 
 void set_relation(Operation& comparison, std::string_view relation) {
-  std::string name(relation.substr(0, 2));
-  for (char& letter : name) letter = std::tolower(static_cast<unsigned char>(letter));
+  const std::string name = lower_case(relation.substr(0, 2));
   const bool less = name == "lt" || name == "ge" || name == "lo" || name == "hs";
   const bool greater = name == "gt" || name == "le" || name == "hi" || name == "ls";
   comparison.ordered = less || greater;

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <string>
 
-#include "support/path.hpp"
+#include "support/text.hpp"
 
 namespace lanewise {
 namespace {
@@ -53,7 +53,7 @@ std::optional<InputKind> input_kind(const std::filesystem::path& path, std::stri
     if (start.starts_with(signature)) return kind;
   }
   for (const std::filesystem::path& part : {path.extension(), path.filename()}) {
-    const std::string word = " " + lower_case(part) + " ";
+    const std::string word = " " + lower_case(part.string()) + " ";
     for (const auto& [names, kind] : kNames) {
       if (names.find(word) != std::string_view::npos) return kind;
     }

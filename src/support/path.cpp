@@ -1,7 +1,5 @@
 #include "support/path.hpp"
 
-#include <cctype>
-
 namespace lanewise {
 
 namespace fs = std::filesystem;
@@ -19,13 +17,6 @@ fs::path normal_path(const fs::path& path) {
     result /= part;
   }
   return result.lexically_normal();
-}
-
-std::string lower_case(const fs::path& name) {
-  std::string text = name;
-  for (char& letter : text)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
 }
 
 }  // namespace lanewise

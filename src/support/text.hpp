@@ -1,6 +1,7 @@
 // Small jobs on text: cutting it up, and spelling numbers for people.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -16,6 +17,19 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 
 std::string join(std::span<const std::string> pieces, std::string_view separator);
+
+// Only ASCII letters change, whatever the locale.
+std::string lower_case(std::string_view text);
+
+// An ASCII letter or digit, or an underscore.
+bool is_word_character(char letter);
+
+// Whether the whole of `text` is a number that fits `value`.
+template <class Number>
+bool parse_number(std::string_view text, Number& value) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end();
+}
 
 // "1,234,567".
 std::string with_commas(std::uint64_t number);

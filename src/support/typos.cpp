@@ -6,15 +6,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+
+#include "support/text.hpp"
 
 namespace lanewise {
 namespace {
 
 constexpr UChar32 kLastAscii = 0x7F;
 constexpr UChar32 kReplacement = 0xFFFD;
-
-char lower(unsigned char letter) { return static_cast<char>(std::tolower(letter)); }
 
 // Null for a character that looks like what it is.
 const char* fix_for(UChar32 character) {
@@ -32,9 +31,7 @@ std::string name_of(UChar32 character) {
   std::array<char, 128> buffer{};
   UErrorCode status = U_ZERO_ERROR;
   u_charName(character, U_EXTENDED_CHAR_NAME, buffer.data(), buffer.size() - 1, &status);
-  std::string name = buffer.data();
-  std::ranges::transform(name, name.begin(), lower);
-  return fmt::format("U+{:04X} ({})", character, name);
+  return fmt::format("U+{:04X} ({})", character, lower_case(buffer.data()));
 }
 
 bool within(std::string_view a, std::string_view b, int slips) {
@@ -64,10 +61,8 @@ std::optional<OddCharacter> find_odd_character(std::string_view text) {
 }
 
 std::string folded(std::string_view word) {
-  std::string result;
-  for (const unsigned char letter : word) {
-    if (letter <= kLastAscii && std::isalnum(letter) != 0) result += lower(letter);
-  }
+  std::string result = lower_case(word);
+  std::erase_if(result, [](char letter) { return letter == '_' || !is_word_character(letter); });
   return result;
 }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "support/error.hpp"
@@ -136,9 +135,7 @@ std::optional<double> number_with(std::string_view text, char mark) {
   plain += text;
   std::ranges::replace(plain, mark, '.');
   double value = 0;
-  const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
-  const bool read = error == std::errc() && end == plain.data() + plain.size();
-  return read && std::isfinite(value) ? std::optional(value) : std::nullopt;
+  return parse_number(plain, value) && std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace

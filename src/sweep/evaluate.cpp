@@ -9,6 +9,7 @@
 #include <map>
 #include <numeric>
 
+#include "model/device_list.hpp"
 #include "model/stand_in.hpp"
 #include "profile/profile_file.hpp"
 #include "profile/profile_json.hpp"
@@ -210,8 +211,7 @@ class Compiled {
 
 Gpu find_gpu(const std::string& name_or_path) {
   model::Device device = model::find_device(name_or_path);
-  const bool is_file =
-      name_or_path.find('/') != std::string::npos || name_or_path.ends_with(".toml");
+  const bool is_file = model::names_device_file(name_or_path);
   std::string description = device.name + (is_file ? "\n" + read_text_file(name_or_path) : "");
   std::string source = is_file ? fs::absolute(name_or_path).string() : device.name;
   return {std::move(device), std::move(description), {}, std::move(source)};

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <set>
 #include <span>
@@ -62,9 +61,7 @@ std::optional<double> plain_number(const std::string& text) {
   const std::string word = squeezed(text);
   if (word == "true" || word == "false") return word == "true" ? 1 : 0;
   double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  const bool read = error == std::errc() && end == text.data() + text.size();
-  return read ? std::optional(value) : std::nullopt;
+  return parse_number(text, value) ? std::optional(value) : std::nullopt;
 }
 
 // "0x20", "4 * 8" and "0.5f" are numbers too.

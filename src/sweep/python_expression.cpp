@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <optional>
 #include <utility>
@@ -20,10 +19,6 @@ constexpr int kMaxDepth = 100;
 // From the loosest binding to the tightest. A spelling stands before those that it starts with.
 constexpr std::array<std::string_view, 6> kArithmetic{"|", "^", "&", "<< >>", "+ -", "* // / %"};
 constexpr std::string_view kComparisons = "== != <= >= < > in";
-
-bool in_word(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-}
 
 Expression constant(Value value) {
   return [value = std::move(value)](Scope&) { return value; };
@@ -67,7 +62,8 @@ class Parser {
     rest_ = trim(rest_);
     if (!rest_.starts_with(token)) return false;
     const std::string_view after = rest_.substr(token.size());
-    if (in_word(token.back()) && !after.empty() && in_word(after.front())) return false;
+    if (is_word_character(token.back()) && !after.empty() && is_word_character(after.front()))
+      return false;
     rest_ = after;
     return true;
   }
@@ -85,7 +81,7 @@ class Parser {
 
   std::string word() {
     rest_ = trim(rest_);
-    std::string result(rest_.begin(), std::ranges::find_if_not(rest_, in_word));
+    std::string result(rest_.begin(), std::ranges::find_if_not(rest_, is_word_character));
     if (result.empty()) throw unexpected();
     rest_.remove_prefix(result.size());
     return result;

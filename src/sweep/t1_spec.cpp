@@ -240,10 +240,9 @@ class T1File {
 
   // A kernel's name may hold parameters, as in scale<TYPE>.
   std::string with_values(std::string_view name, const Point& point) const {
-    const auto in_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
     std::string result;
     while (!name.empty()) {
-      const std::size_t length = std::ranges::find_if_not(name, in_word) - name.begin();
+      const std::size_t length = std::ranges::find_if_not(name, is_word_character) - name.begin();
       const std::string_view word = name.substr(0, std::max<std::size_t>(length, 1));
       const auto found = std::ranges::find(parameters_, word, &Parameter::name);
       result +=

@@ -56,10 +56,6 @@ constexpr auto kOperators = std::to_array<Operator>({{"||", 1},
                                                      {"%", 10}});
 
 bool is_true(const Number& number) { return to_double(number) != 0; }
-bool in_word(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-}
-
 template <class T>
 std::optional<bool> compare(std::string_view op, T left, T right) {
   if (op == "==") return left == right;
@@ -216,11 +212,11 @@ class Evaluator {
       return {inner.value, nullptr, inner.is_truth};
     }
     if (rest_.empty()) fail("a value is missing");
-    if (!in_word(rest_[0]) && rest_[0] != '.') fail_unexpected();
+    if (!is_word_character(rest_[0]) && rest_[0] != '.') fail_unexpected();
     if (std::isdigit(static_cast<unsigned char>(rest_[0])) != 0 || rest_[0] == '.') {
       return {number()};
     }
-    const std::string word(rest_.begin(), std::ranges::find_if_not(rest_, in_word));
+    const std::string word(rest_.begin(), std::ranges::find_if_not(rest_, is_word_character));
     rest_.remove_prefix(word.size());
     return {accept("(") ? call(word) : named(word)};
   }
@@ -231,7 +227,7 @@ class Evaluator {
     double real = 0;
     const auto as_whole = std::from_chars(rest_.begin(), rest_.end(), whole, hex ? 16 : 10);
     const bool goes_on =
-        as_whole.ptr != rest_.end() && (*as_whole.ptr == '.' || in_word(*as_whole.ptr));
+        as_whole.ptr != rest_.end() && (*as_whole.ptr == '.' || is_word_character(*as_whole.ptr));
     const auto as_real = goes_on ? std::from_chars(rest_.begin(), rest_.end(), real) : as_whole;
     const bool is_real = !hex && as_real.ptr > as_whole.ptr;
     const auto& read = is_real ? as_real : as_whole;
@@ -340,8 +336,9 @@ InputError Formula::error(const std::string& cause, const std::string& fix) cons
 
 std::set<std::string> words_in(std::string_view text) {
   std::set<std::string> words;
-  for (const char* at = text.begin(); (at = std::find_if(at, text.end(), in_word)) != text.end();) {
-    const char* end = std::find_if_not(at, text.end(), in_word);
+  for (const char* at = text.begin();
+       (at = std::find_if(at, text.end(), is_word_character)) != text.end();) {
+    const char* end = std::find_if_not(at, text.end(), is_word_character);
     words.emplace(std::exchange(at, end), end);
   }
   return words;

@@ -225,11 +225,8 @@ void read_names(const Entry& root, std::string_view table, const LaunchFile& fil
   for (const auto& [key, value] : names->table()) {
     const std::string name(key.str());
     const Entry entry = *names->find(name);
-    const auto in_name = [](unsigned char letter) {
-      return std::isalnum(letter) != 0 || letter == '_';
-    };
     if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
-        !std::ranges::all_of(name, in_name)) {
+        !std::ranges::all_of(name, is_word_character)) {
       throw entry.error("this is not a name as C has them");
     }
     if (file.macros.contains(name) || file.values.contains(name)) {

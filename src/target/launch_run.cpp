@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cstring>
 #include <limits>
 
@@ -207,8 +206,7 @@ Configuration configure(const LaunchFile& file, const std::vector<std::string>& 
 void warn_of_unused(const LaunchFile& file, const std::vector<std::string>& definitions) {
   if (definitions.empty() || toolchain::is_cuda_source(file.source)) return;
   std::string text = read_text_file(file.path);
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; }, ' ');
+  std::ranges::replace_if(text, std::not_fn(is_word_character), ' ');
   const std::vector<std::string_view> words = split(text, ' ');
   for (const std::string& definition : definitions) {
     const std::string name = definition.substr(0, definition.find('='));

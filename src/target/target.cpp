@@ -14,7 +14,6 @@
 #include "support/file.hpp"
 #include "support/kernel_filter.hpp"
 #include "support/output_path.hpp"
-#include "support/path.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
 #include "target/launch_run.hpp"
@@ -134,7 +133,7 @@ Target identify_target(const std::vector<fs::path>& files,
   if (files.empty() && after_dashes.empty()) throw InputError({}, "there is no target", kKinds);
   if (files.empty()) return {Target::Kind::command, {}, after_dashes};
   const fs::path& first = files.front();
-  const std::string extension = lower_case(first.extension());
+  const std::string extension = lower_case(first.extension().string());
   if (!fs::exists(first) && !first.has_parent_path() && find_program(first)) {
     throw InputError({}, fmt::format("'{}' is a command, and not a file here", first.string()),
                      fmt::format("put -- before it: -- {}", join(words_of({.files = files}), " ")));

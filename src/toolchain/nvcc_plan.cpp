@@ -40,15 +40,13 @@ std::optional<fs::path> NvccPlan::find_program(std::string name) const {
 
 NvccPlan parse_nvcc_plan(std::string_view text) {
   constexpr std::string_view kMark = "#$ ";
-  const auto is_name = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_';
-  };
   NvccPlan plan;
   for (std::string_view line : split(text, '\n')) {
     if (!line.starts_with(kMark)) continue;
     line.remove_prefix(kMark.size());
     const std::size_t equals = line.find('=');
-    if (equals != std::string_view::npos && std::ranges::all_of(line.substr(0, equals), is_name)) {
+    if (equals != std::string_view::npos &&
+        std::ranges::all_of(line.substr(0, equals), is_word_character)) {
       plan.variables[std::string(line.substr(0, equals))] = line.substr(equals + 1);
     } else if (std::vector<std::string> words = shell_words(line); !words.empty()) {
       plan.steps.push_back({std::string(line), std::move(words)});

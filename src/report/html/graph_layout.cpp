@@ -5,9 +5,8 @@
 #include <cmath>
 #include <sstream>
 
+#include "report/graphviz.hpp"
 #include "support/error.hpp"
-#include "support/file.hpp"
-#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace lanewise::report {
@@ -69,21 +68,9 @@ Json read_layout(std::istream& lines, std::size_t node_count) {
 
 std::vector<Json> lay_out(std::span<const graph::Graph> graphs) {
   if (graphs.empty()) return {};
-  if (!find_program("dot")) {
-    throw InputError({}, "control-flow graphs need Graphviz's `dot`, which is not in PATH",
-                     "install the package graphviz");
-  }
   std::string text;
   for (const graph::Graph& edges : graphs) text += dot_text(edges);
-  const TemporaryDirectory directory;
-  const std::filesystem::path file = directory.path() / "graphs.dot";
-  write_file_atomically(file, text);
-  const ProcessResult result = capture_process({{"dot", "-Tplain", file}});
-  if (result.status != 0) {
-    throw InputError({}, fmt::format("Graphviz could not lay out a graph: {}", trim(result.errors)),
-                     "choose other kernels with --kernel");
-  }
-  std::istringstream lines(result.output);
+  std::istringstream lines(run_dot(text, "plain"));
   std::vector<Json> layouts;
   layouts.reserve(graphs.size());
   for (const graph::Graph& edges : graphs) layouts.push_back(read_layout(lines, edges.size()));
