@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 namespace lanewise {
 namespace {
@@ -19,6 +21,7 @@ auto& expect(Variant& value, std::string_view kind) {
 class Builder final : public nlohmann::json_sax<nlohmann::json> {
  public:
   Json result;
+  std::function<void()> on_token = [] {};  // after a plain value, an opening bracket or an error
 
   bool null() override { return add({}); }
   bool boolean(bool value) override { return add(value); }
@@ -37,6 +40,7 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   }
   bool parse_error(std::size_t, const std::string&,
                    const nlohmann::json::exception& error) override {
+    on_token();
     const std::string_view message = error.what();  // "[json.exception.parse_error.101] ..."
     throw JsonError(std::string(message.substr(message.find(' ') + 1)));
   }
@@ -49,6 +53,11 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   };
 
   bool add(Json value) {
+    on_token();
+    return attach(std::move(value));
+  }
+
+  bool attach(Json value) {
     if (open_.empty()) {
       result = std::move(value);
     } else if (open_.back().is_object) {
@@ -60,6 +69,7 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   }
 
   bool open(bool is_object) {
+    on_token();
     if (open_.size() == Json::kMaxDepth) {
       throw JsonError(fmt::format("nested more than {} deep", Json::kMaxDepth));
     }
@@ -70,8 +80,8 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   bool close() {
     Container done = std::move(open_.back());
     open_.pop_back();
-    return add(done.is_object ? Json::object(std::move(done.members))
-                              : Json::array(std::move(done.elements)));
+    return attach(done.is_object ? Json::object(std::move(done.members))
+                                 : Json::array(std::move(done.elements)));
   }
 
   std::vector<Container> open_;
@@ -101,10 +111,8 @@ class JsonWriter {
     text += nlohmann::json(scalar).dump(-1, ' ', ascii, nlohmann::json::error_handler_t::replace);
   }
   void put(const Json::Array& elements) {
-    const bool nested = std::ranges::any_of(elements, [](const Json& element) {
-      return std::holds_alternative<Json::Array>(element.value_) ||
-             std::holds_alternative<Json::Object>(element.value_);
-    });
+    const bool nested = std::ranges::any_of(
+        elements, [](const Json& element) { return element.is_array() || element.is_object(); });
     put_list('[', ']', elements, nested, [this](const Json& element) { write(element); });
   }
   void put(const Json::Object& members) {
@@ -167,6 +175,20 @@ Json Json::parse(std::string_view text) {
   return std::move(builder.result);
 }
 
+Json Json::parse(std::string_view text, std::vector<std::uint32_t>& lines) {
+  std::istringstream stream{std::string(text)};
+  Builder builder;
+  builder.on_token = [&, counted = std::size_t{0}, line = std::uint32_t{1}]() mutable {
+    // The last byte that the parser has read is the token's own, or the one after a number.
+    const std::size_t read = stream.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in);
+    for (; counted + 1 < std::min(read, text.size()); ++counted)
+      line += text[counted] == '\n' ? 1 : 0;
+    lines.push_back(line);
+  };
+  nlohmann::json::sax_parse(stream, &builder);
+  return std::move(builder.result);
+}
+
 std::string Json::dump(bool indented) const {
   JsonWriter writer(indented);
   writer.write(*this);
@@ -189,6 +211,9 @@ void Json::push_back(Json element) {
 }
 
 bool Json::is_null() const { return std::holds_alternative<std::nullptr_t>(value_); }
+bool Json::is_string() const { return std::holds_alternative<std::string>(value_); }
+bool Json::is_array() const { return std::holds_alternative<Array>(value_); }
+bool Json::is_object() const { return std::holds_alternative<Object>(value_); }
 bool Json::boolean() const { return expect<bool>(value_, "true or false"); }
 const std::string& Json::string() const { return expect<std::string>(value_, "a string"); }
 const Json::Array& Json::elements() const { return expect<Array>(value_, "an array"); }

@@ -55,6 +55,8 @@ class Json {
 
   // Throws JsonError for malformed text, and for nesting deeper than kMaxDepth.
   static Json parse(std::string_view text);
+  // Also lists the line of each value, in the order in which they start, and then that of an error.
+  static Json parse(std::string_view text, std::vector<std::uint32_t>& lines);
   static constexpr std::size_t kMaxDepth = 64;
 
   // Bytes that are not UTF-8 become U+FFFD. Indented text ends with a newline.
@@ -66,6 +68,9 @@ class Json {
 
   // Reading. Each throws JsonError if the value is of another kind, or the key or index is absent.
   bool is_null() const;
+  bool is_string() const;
+  bool is_array() const;
+  bool is_object() const;
   bool boolean() const;
   double number() const;
   std::uint64_t count() const;  // a whole number, 0 or more

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
-#include <charconv>
 #include <map>
 
 #include "support/text.hpp"
@@ -14,73 +12,28 @@
 namespace lanewise::sweep {
 
 struct JsonEntry::Document {
-  struct Place {
-    std::uint32_t line = 0;
-    char opening = 0;  // the value's first character, which tells its kind
-  };
-
   std::string file;
   Json root;
-  std::map<const Json*, Place> places;
+  std::map<const Json*, std::uint32_t> lines;
+
+  // `in_order` has a line for each value, as Json::parse lists them.
+  void locate(const Json& value, const std::vector<std::uint32_t>& in_order) {
+    lines.emplace(&value, in_order.at(lines.size()));
+    if (value.is_array()) {
+      for (const Json& element : value.elements()) locate(element, in_order);
+    } else if (value.is_object()) {
+      for (const auto& member : value.members()) locate(member.second, in_order);
+    }
+  }
 };
 
 namespace {
 
-bool same_name(std::string_view a, std::string_view b) {
-  return std::ranges::equal(
-      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
-}
+bool same_name(std::string_view a, std::string_view b) { return lower_case(a) == lower_case(b); }
 
-// Steps through the values and keys of text that is known to be JSON.
-class Cursor {
- public:
-  explicit Cursor(std::string_view text) : text_(text) {}
-
-  std::uint32_t line() const { return line_; }
-
-  // Passes a value, or just its opening bracket, and gives its first character.
-  char next() {
-    static constexpr std::string_view kBetween = " \t\r\n,:]}";
-    for (; kBetween.find(text_.at(at_)) != std::string_view::npos; ++at_) {
-      line_ += text_[at_] == '\n' ? 1 : 0;
-    }
-    const char opening = text_[at_++];
-    if (opening == '"') {
-      while (text_.at(at_) != '"') at_ += text_[at_] == '\\' ? 2 : 1;
-      ++at_;
-    } else if (opening != '{' && opening != '[') {
-      at_ = text_.find_first_of(kBetween, at_);
-    }
-    return opening;
-  }
-
- private:
-  std::string_view text_;
-  std::size_t at_ = 0;
-  std::uint32_t line_ = 1;
-};
-
-void locate(const Json& value, Cursor& cursor, auto& places) {
-  const char opening = cursor.next();
-  places[&value] = {cursor.line(), opening};
-  if (opening == '[') {
-    for (const Json& element : value.elements()) locate(element, cursor, places);
-  } else if (opening == '{') {
-    for (const auto& member : value.members()) {
-      cursor.next();
-      locate(member.second, cursor, places);
-    }
-  }
-}
-
-// The parser says "parse error at line 3, column 7: what".
-InputError syntax_error(std::string_view text, const std::string& file, std::string_view message) {
-  constexpr std::string_view kStart = "parse error at line ";
-  std::uint32_t line = 1;
-  if (message.starts_with(kStart)) {
-    std::from_chars(message.begin() + kStart.size(), message.end(), line);
-    message.remove_prefix(message.find(": ") + 2);
-  }
+InputError syntax_error(std::string_view text, const std::string& file, std::uint32_t line,
+                        std::string_view message) {
+  if (message.starts_with("parse error at line ")) message.remove_prefix(message.find(": ") + 2);
   const std::vector<std::string_view> lines = split(text, '\n');
   if (const auto odd = find_odd_character(line - 1 < lines.size() ? lines[line - 1] : "")) {
     return {{file, line}, fmt::format("column {} has {}", odd->column, odd->name), odd->fix};
@@ -98,24 +51,24 @@ JsonEntry::JsonEntry(std::shared_ptr<const Document> document, const Json& value
 JsonEntry JsonEntry::parse(std::string_view text, const std::string& file) {
   const auto document = std::make_shared<Document>();
   document->file = file;
+  std::vector<std::uint32_t> lines;
   try {
-    document->root = Json::parse(text);
+    document->root = Json::parse(text, lines);
   } catch (const JsonError& error) {
-    throw syntax_error(text, file, error.what());
+    throw syntax_error(text, file, lines.back(), error.what());
   }
-  Cursor cursor(text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  locate(document->root, cursor, document->places);
+  document->locate(document->root, lines);
   return {document, document->root, ""};
 }
 
-Location JsonEntry::where() const { return {document_->file, document_->places.at(value_).line}; }
+Location JsonEntry::where() const { return {document_->file, document_->lines.at(value_)}; }
 
 InputError JsonEntry::error(const std::string& cause, const std::string& fix) const {
   return {where(), key_.empty() ? cause : fmt::format("{}: {}", key_, cause), fix};
 }
 
 const Json::Object& JsonEntry::members() const {
-  if (document_->places.at(value_).opening != '{') throw error("expected an object, in braces");
+  if (!value_->is_object()) throw error("expected an object, in braces");
   return value_->members();
 }
 
@@ -164,7 +117,7 @@ void JsonEntry::expect_only(std::string_view names) const {
 }
 
 std::vector<JsonEntry> JsonEntry::items() const {
-  if (document_->places.at(value_).opening != '[') return {*this};
+  if (!value_->is_array()) return {*this};
   std::vector<JsonEntry> result;
   for (const Json& element : value_->elements()) {
     result.push_back({document_, element, fmt::format("{}[{}]", key_, result.size())});
@@ -173,7 +126,7 @@ std::vector<JsonEntry> JsonEntry::items() const {
 }
 
 std::string JsonEntry::text() const {
-  return document_->places.at(value_).opening == '"' ? value_->string() : value_->dump(false);
+  return value_->is_string() ? value_->string() : value_->dump(false);
 }
 
 }  // namespace lanewise::sweep

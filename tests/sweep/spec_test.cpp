@@ -198,6 +198,10 @@ TEST_F(T1Test, MistakesHaveTheirLineAndKey) {
       "\"ProblemSize\": [1], \"Arguments\": [\n{\"MemoryType\": \"Vector\", ";
   for (const auto& [kernel, message] : std::vector<std::pair<std::string, std::string>>{
            {"\n\"Stream\": 1,", "s.json:8: error: syntax error"},
+           {"\"GlobalSize\": {\"Y\": 1\n, \"X\":\n0.5\n}",
+            "s.json:9: error: KernelSpecification.GlobalSize.X"},
+           {"\"Stream\":\n1e999\n", "s.json:8: error: number overflow"},
+           {"\"Stream\":\n" + std::string(70, '['), "s.json:8: error: nested more than"},
            {"\"Stream\": 1",
             "s.json:5: error: KernelSpecification: the key 'GlobalSize' is missing"},
            {R"("GlobalSize": {"X": "n"})",
