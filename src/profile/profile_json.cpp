@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "profile/program_name.hpp"
+#include "support/file.hpp"
 
 namespace lanewise::profile {
 namespace {
@@ -293,6 +294,13 @@ Profile profile_from(const Json& json) {
   }
   for (const Json& source : json.at("sources").elements()) {
     profile.sources[source.at("path").string()] = source_from(source);
+  }
+  // JSON holds a path as UTF-8, while PTX can spell any bytes.
+  for (const ProfiledModule& entry : profile.modules) {
+    for (const std::string& path : entry.module->files) {
+      const auto stored = profile.sources.find(normalize_text(path));
+      if (stored != profile.sources.end()) profile.sources.insert({path, stored->second});
+    }
   }
   return profile;
 }

@@ -1,11 +1,14 @@
 #include "profile/sources.hpp"
 
+#include <glob.h>
+
 #include <algorithm>
 #include <set>
 
 #include "support/file.hpp"
 #include "support/library_file.hpp"
 #include "support/text.hpp"
+#include "support/typos.hpp"
 
 namespace lanewise::profile {
 namespace {
@@ -35,6 +38,26 @@ std::map<std::string, std::set<std::uint32_t>> executed_lines(const Profile& pro
   return lines;
 }
 
+// A path's bytes that are not UTF-8, as in Latin-1, are lost on the way here: nvcc writes '?' for
+// each, and reading PTX as text leaves U+FFFD. If just one file fits such a path, this is that one.
+fs::path path_on_disk(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::exists(path, ignored)) return path;
+  std::string pattern;
+  for (std::string_view rest = path.native(); !rest.empty();) {
+    const bool is_replaced = rest.starts_with(kInvalidByte);
+    if (std::string_view("*[\\").find(rest[0]) != std::string_view::npos) pattern += '\\';
+    pattern += is_replaced || rest[0] == '?' ? "[!\x01-\x7F]" : rest.substr(0, 1);
+    rest.remove_prefix(is_replaced ? kInvalidByte.size() : 1);
+  }
+  glob_t found{};
+  const bool is_one =
+      glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) == 0 && found.gl_pathc == 1;
+  fs::path result = is_one ? found.gl_pathv[0] : path;
+  globfree(&found);
+  return result;
+}
+
 std::string text_or_nothing(const fs::path& path) {
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored)) return "";
@@ -51,11 +74,12 @@ void capture_lines(Profile& profile, const std::map<std::string, std::set<std::u
     SourceFile& file = profile.sources[path];
     file.library = is_library_file(path);
     const fs::path name = path;
+    const fs::path stored = path_on_disk(name);
     const std::string text = text_or_nothing(
-        name.parent_path() == "/lanewise-generated" ? generated / name.filename() : name);
+        name.parent_path() == "/lanewise-generated" ? generated / name.filename() : stored);
     if (text.empty()) continue;
     std::error_code ignored;
-    file.stale = !file.library && built && fs::last_write_time(path, ignored) > *built;
+    file.stale = !file.library && built && fs::last_write_time(stored, ignored) > *built;
     const std::vector<std::string_view> lines = split(text, '\n');
     const std::uint64_t context = file.library ? 0 : kContextLines;
     for (const std::uint64_t number : numbers) {

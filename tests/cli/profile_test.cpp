@@ -134,6 +134,21 @@ TEST_F(Profile, ReportsTheSameFromTheSavedFileAlone) {
   EXPECT_EQ(lanewise({"report", "run.lw"}).output, report);
 }
 
+// The byte as it is, as nvcc writes it, and as clang does.
+TEST_F(Profile, FindsSourceTextUnderALatin1Path) {
+  fs::copy(data("counts.toml"), folder);
+  write("caf\xE9[1].cu", std::string(11, '\n') + "tile[i][0] = x;\n");
+  write("cafe[1].cu", std::string(11, '\n') + "another file\n");
+  for (const std::string letter : {"\xE9", "?", "\\351"}) {
+    std::string ptx = read_file(data("counts.ptx"));
+    write("counts.ptx", ptx.replace(ptx.find("counts.cu"), 6, "caf" + letter + "[1]"));
+    EXPECT_THAT(lanewise({"profile", "counts.toml", "-o", "run.lw"}).errors,
+                HasSubstr("12 | tile[i][0] = x;"))
+        << letter;
+    EXPECT_THAT(lanewise({"report", "run.lw"}).output, HasSubstr("12 | tile[i][0] = x;")) << letter;
+  }
+}
+
 TEST_F(Profile, BlamesEachWasteOnItsLineAndNoGuard) {
   const Json document = json_of(scenario({"profile"}, {"patterns", "add-narrow"}));
   for (const char* name : {"guarded", "guarded_2d", "guarded_by_call", "grid_stride"}) {
