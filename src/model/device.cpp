@@ -9,6 +9,7 @@
 #include "model/device_file.hpp"
 #include "model/device_list.hpp"
 #include "support/file.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::model {
 namespace {
@@ -23,7 +24,6 @@ struct BuiltInFile {
 
 constexpr auto kBuiltInFiles = std::to_array<BuiltInFile>({
 #include "built_in_devices.inc"
-#include "support/text.hpp"
 });
 
 const BuiltInFile* find_built_in(std::string_view name) {
