@@ -31,6 +31,15 @@ std::string edited(const std::string& from, const std::string& to) {
   return text.replace(text.find(from), from.size(), to);
 }
 
+// The file is machines/ethernet.toml of release 109eab5, and is never to be edited.
+TEST(MachineFile, OpensAFileOfSchema1) {
+  const Machine machine = load_machine("released.toml");
+  EXPECT_EQ(machine.name, "an Ethernet cluster");
+  EXPECT_EQ(machine.cores_per_node, 16U);
+  EXPECT_EQ(machine.core.divide_latency, 13);
+  EXPECT_EQ(machine.core.library_ns.at("cos"), 10);
+}
+
 TEST(MachineFile, NamesTheKeyAndLineOfEachFault) {
   const std::vector<std::array<std::string, 3>> cases{
       {"clock_ghz = 1", "clock_ghz = 0", "m.toml:8: error: 'core.clock_ghz' must be above 0"},

@@ -111,6 +111,29 @@ TEST_F(Loader, RecoversSourceLinesFromACubin) {
   }
 }
 
+// Each kernel's rows start again at address 0, and count their inlined calls from 1.
+TEST_F(Loader, KeepsTheInlinedCallsOfKernelsApart) {
+  write("two.cu", R"(__device__ void put(int* p) { *p = 1; }
+    extern "C" __global__ void first(int* p) { put(p + threadIdx.x); }
+    __device__ void outer(int* p) { put(p + clock()); }
+    extern "C" __global__ void second(int* p) { outer(p); })");
+  run({"nvcc", "-cubin", "-lineinfo", "-arch=sm_80", "two.cu"});
+  const ptx::Module module = load_modules(path("two.cubin")).at(0);
+  EXPECT_THAT(lines_of(module, "first", ptx::Opcode::st), ElementsAre("two.cu:1", "two.cu:2"));
+  EXPECT_THAT(lines_of(module, "second", ptx::Opcode::st),
+              ElementsAre("two.cu:1", "two.cu:3", "two.cu:4"));
+}
+
+TEST_F(Loader, RefusesAnArchiveThatIsCutAnywhereInAMember) {
+  run({"ar", "rcS", "lib.a", write("notes.txt", std::string(100, 'x')), cubin(80)});
+  const std::string whole = read_file(path("lib.a"));
+  for (const std::size_t size : {30UL, 120UL, 200UL, 300UL, whole.size() - 2}) {
+    EXPECT_THAT(input_error([&] { find_units(whole.substr(0, size), "lib.a"); }),
+                HasSubstr("truncated"))
+        << size;
+  }
+}
+
 TEST_F(Loader, LinksSeparatelyCompiledUnitsWithoutTheDeviceRuntime) {
   std::vector<std::string> warnings;
   const std::vector<ptx::Module> modules = load_modules(built("librdc.so"), {}, &warnings);
