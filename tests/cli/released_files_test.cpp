@@ -79,7 +79,7 @@ TEST_F(ReleasedFiles, ADeviceFileIsReadWithoutAWarning) {
   const ProcessResult result = lanewise({"predict", "--gpu", "device.toml", "collatz.lw"});
   EXPECT_EQ(result.status, 0);
   EXPECT_EQ(result.errors, "");
-  EXPECT_THAT(result.output, HasSubstr("NVIDIA A100-PCIE-40GB"));
+  EXPECT_THAT(result.output, testing::AllOf(HasSubstr("at 1410 MHz"), HasSubstr("off by 22%")));
 }
 
 }  // namespace

@@ -34,6 +34,6 @@ function distancesSection({distances}, label) {
   return section(
       'Distances', 'Both pictures have the kernels in the same order.',
       html(
-          'div', {class: 'columns'}, html('div', {class: 'heat-map'}, map, words),
+          'div', {class: 'columns'}, html('div', {class: 'heat-map'}, words, map),
           html('div', {class: 'scroll dendrogram'}, embeddedPicture(1))));
 }
