@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "cli/subcommand.hpp"
 #include "mpi/host/calibration.hpp"
@@ -41,8 +40,7 @@ struct CalibrateOptions {
 
 template <class T>
 bool parse_positive(std::string_view text, T& value) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end() && value > 0;
+  return parse_number(text, value) && value > 0;
 }
 
 mpi::GivenTrips parse_trips(std::string_view text) {
@@ -108,10 +106,10 @@ int predict(const MpiPredictOptions& options) {
   std::fflush(stdout);
   const Json document = report::scaling_document(request, prediction);
   if (!options.json.empty()) report::write_document(options.json, document);
-  if (!options.html.empty()) report::write_page(options.html, "mpi", document);
-  if (!options.svg.empty() && !prediction.runs.empty()) {
-    write_output(options.svg, report::scaling_plot(request, prediction));
-  }
+  const std::string plot = prediction.runs.empty() ? "" : report::scaling_plot(request, prediction);
+  if (!options.html.empty())
+    report::write_page(options.html, "mpi", document, std::vector<Json>{plot});
+  if (!options.svg.empty() && !plot.empty()) write_output(options.svg, plot);
   const bool only_rejections = std::ranges::all_of(
       prediction.failures,
       [](const mpi::FailedRun& run) { return run.kind == mpi::Failure::Kind::rejected; });

@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <tuple>
 
 #include "model/device_file.hpp"
 #include "model/device_list.hpp"
 #include "support/file.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::model {
 namespace {
@@ -27,12 +27,7 @@ constexpr auto kBuiltInFiles = std::to_array<BuiltInFile>({
 });
 
 const BuiltInFile* find_built_in(std::string_view name) {
-  const auto same_letter = [](unsigned char given, char known) {
-    return std::tolower(given) == known;
-  };
-  const auto* found = std::ranges::find_if(kBuiltInFiles, [&](const BuiltInFile& file) {
-    return std::ranges::equal(name, file.name, same_letter);
-  });
+  const auto* found = std::ranges::find(kBuiltInFiles, lower_case(name), &BuiltInFile::name);
   return found == kBuiltInFiles.end() ? nullptr : found;
 }
 

@@ -7,17 +7,6 @@ namespace {
 
 using findings::KernelVerdicts;
 
-Json place_json(const Location& where) {
-  return Json::object({{"file", where.file}, {"line", where.line}});
-}
-
-template <typename List, typename Convert>
-Json array_of(const List& list, const Convert& convert) {
-  Json array = Json::array();
-  for (const auto& element : list) array.push_back(convert(element));
-  return array;
-}
-
 Json note_entry(const findings::Note& note) {
   Json entry = place_json(note.where);
   entry["text"] = note.text;
