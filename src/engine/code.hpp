@@ -11,6 +11,7 @@
 
 #include "engine/arithmetic/primitive.hpp"
 #include "engine/counters.hpp"
+#include "engine/events.hpp"
 #include "engine/memory.hpp"
 #include "engine/op.hpp"
 #include "engine/simd_target.hpp"
@@ -29,12 +30,6 @@ inline constexpr std::uint32_t kMaxSharedBytes = 16 << 20;  // far above any GPU
 inline constexpr std::uint32_t kMaxBlockThreads = 1024;
 inline constexpr unsigned kBarriers = 16;
 inline constexpr unsigned kMaxGang = 8;  // warps; see run/gang.hpp
-
-struct Place {
-  ptx::FunctionId function = 0;
-  ptx::BlockId block = 0;
-  std::uint32_t instruction = 0;
-};
 
 // Where a value is kept: at a byte offset in the frame, or at an index among the uniforms.
 struct Slot {
@@ -113,11 +108,13 @@ struct Access {
   static constexpr unsigned kIndex = 1;
   static constexpr unsigned kData = 2;
 
+  AccessKind kind = AccessKind::load;
   AccessSpace space = AccessSpace::generic;
   std::uint8_t element_bytes = 4;
   std::uint8_t elements = 1;
   bool signed_index = false;
   bool partial = false;  // a load whose data is how many bytes to read; the rest are zero
+  AccessForm form = AccessForm::plain;
   std::uint32_t scale = 1;
   std::int32_t offset = 0;
   std::uint32_t tally = ptx::kNone;
@@ -161,13 +158,14 @@ struct Signature {
 
 // Everything about an operation that does not fit in an Op.
 struct Site {
-  Place place;
+  ptx::Place place;
   std::vector<Slot> results;
   std::vector<Slot> sources;
   Access access;
   Collective collective = Collective::sync;
   AtomicFunction reduction = nullptr;
   BarrierKind barrier = BarrierKind::sync;
+  Ordering ordering;
   std::uint32_t number = 0;      // a direct call's callee, a LaneId, or a watched register
   std::uint32_t member_ops = 0;  // what each warp runs if a gang cannot do the access together
   Signature arguments;           // of a call, in the caller's frame
@@ -205,6 +203,7 @@ struct Segment {
   std::uint32_t tally = 0;
   std::uint32_t run = 0;  // into CountLayout::runs
   std::uint32_t site = 0;
+  std::uint32_t reporting_ops = 0;  // into Code::reporting_ops
   std::vector<const Segment*> successors;
   std::vector<const Segment*> joins;  // where lanes that split here rejoin, outermost first
 };
@@ -229,7 +228,7 @@ struct Code {
   std::unordered_map<std::uint64_t, std::uint32_t> routine_at;  // by function pointer
   std::deque<Segment> segments;
   std::vector<Op> ops;
-  std::vector<Op> traced_ops;  // `ops`, with the accesses that a tracer sees done lane by lane
+  std::vector<Op> reporting_ops;  // `ops`, and between them those that make events
   std::vector<Op> gang_ops;
   std::vector<Op> member_ops;  // chains that a gang's warps run one by one
   std::vector<Site> sites;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "engine/code.hpp"
-#include "engine/tracer.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -68,9 +67,9 @@ class Expansion {
   void add_access(const CountLayout::Access& access) {
     const Tallies own = tallies_at(tallies_, access.tally, CountLayout::kAccessTallies);
     if (own[0] + own[3] + own[6] == 0) return;
-    BlockCounts& block = block_counts(access.function, access.block);
-    require(access.instruction < block.instructions.size());
-    InstructionCounts& counts = block.instructions[access.instruction];
+    BlockCounts& block = block_counts(access.place.function, access.place.block);
+    require(access.place.instruction < block.instructions.size());
+    InstructionCounts& counts = block.instructions[access.place.instruction];
     add(counts.global, own);
     add(counts.shared, own.subspan(3));
     add(counts.local, own.subspan(6));

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "ptx/module.hpp"
+#include "ptx/place.hpp"
 
 namespace lanewise::engine {
 
@@ -83,9 +83,7 @@ struct CountLayout {
 
   // An instruction that accesses memory. Its tallies are its global, shared and local Traffic.
   struct Access {
-    ptx::FunctionId function = 0;
-    ptx::BlockId block = 0;
-    std::uint32_t instruction = 0;
+    ptx::Place place;
     std::uint32_t tally = 0;
   };
   static constexpr std::uint32_t kAccessTallies = 9;
@@ -100,13 +98,17 @@ struct CountLayout {
 std::vector<FunctionCounts> expand(const ptx::Module& module, const CountLayout& layout,
                                    std::span<const std::uint64_t> tallies);
 
+// Of all the instructions that some tallies have counted.
+std::uint64_t warp_instructions(const CountLayout& layout, std::span<const std::uint64_t> tallies);
+
 // Sums the launches of one kernel, in a compact form that is cheap to add to. Not thread-safe.
 class Counters {
  public:
-  // All three are empty until something has been added.
+  // All are empty until something has been added.
   std::vector<FunctionCounts> functions() const;
   const CountLayout& layout() const;
   std::span<const std::uint64_t> tallies() const { return tallies_; }
+  std::uint64_t warp_instructions() const { return engine::warp_instructions(layout(), tallies_); }
 
   // For the engine: `tallies` are laid out as `code` says.
   void add(const std::shared_ptr<const Code>& code, std::span<const std::uint64_t> tallies);

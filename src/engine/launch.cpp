@@ -130,14 +130,13 @@ LaunchResult run(const Kernel& kernel, const Launch& launch) {
   }
   if (launch.parameters.size() < kernel.parameter_bytes)
     throw InternalError("a launch lacks parameters");
-  if (launch.observer != nullptr && !kernel.code->observable)
-    throw InternalError("the kernel was not decoded for an observer");
 
   static const unsigned kCores = tbb::info::default_concurrency();
   const unsigned threads = launch.threads == 0 ? kCores : std::min(launch.threads, kMaxThreads);
   const unsigned workers = std::min<std::uint64_t>(threads, blocks_to_run(launch));
   const DefaultFloatingPoint floating_point;  // the grid computes the launch's uniforms
   Grid grid(kernel, launch, workers);
+  for (Listener* const listener : grid.listeners()) listener->on_launch_start(kernel, launch);
   if (workers == 1) {
     run_blocks(grid);
   } else {
@@ -146,7 +145,9 @@ LaunchResult run(const Kernel& kernel, const Launch& launch) {
       run_blocks(grid);
     });
   }
-  return grid.finish();
+  LaunchResult result = grid.finish();
+  for (Listener* const listener : grid.listeners()) listener->on_launch_end(result);
+  return result;
 }
 
 }  // namespace lanewise::engine

@@ -17,8 +17,7 @@
 
 namespace lanewise::engine {
 
-class Observer;
-class Tracer;
+class Listener;
 
 struct Dim3 {
   std::uint32_t x = 1;
@@ -55,8 +54,7 @@ struct Launch {
   unsigned threads = 0;                     // host threads; 0 is one for each core
   std::chrono::duration<double> timeout{};  // 0 is none
   Counters* counters = nullptr;             // added to, after a fault too
-  Observer* observer = nullptr;             // needs DecodeOptions::observable
-  Tracer* tracer = nullptr;
+  std::vector<Listener*> listeners;         // see events.hpp
   // If there are any, only these blocks run: ascending, and numbered with x varying fastest. The
   // kernel's output is then incomplete. See blocks_are_independent.
   std::span<const std::uint64_t> only_blocks;

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <iterator>
 #include <limits>
+#include <utility>
 
 #include "engine/address_space.hpp"
+#include "engine/events.hpp"
 #include "support/align.hpp"
 
 #ifdef __SANITIZE_THREAD__
@@ -62,8 +64,7 @@ std::byte* DeviceMemory::allocate(std::size_t bytes, MemoryKind kind, std::size_
        stale = first_overlap(begin, bytes)) {
     erase(stale);
   }
-  regions_[begin] = {{begin, bytes, kind}, storage};
-  totals_[kind] += bytes;
+  add({begin, bytes, kind}, storage);
   return reinterpret_cast<std::byte*>(begin);
 }
 
@@ -71,8 +72,7 @@ bool DeviceMemory::add_region(void* begin, std::size_t bytes) {
   const auto address = reinterpret_cast<std::uint64_t>(begin);
   const std::unique_lock lock(mutex_);
   if (first_overlap(address, bytes) != regions_.end()) return false;
-  regions_[address] = {{address, bytes, MemoryKind::registered}, nullptr};
-  totals_[MemoryKind::registered] += bytes;
+  add({address, bytes, MemoryKind::registered}, nullptr);
   return true;
 }
 
@@ -82,6 +82,22 @@ bool DeviceMemory::release(const void* begin) {
   if (found == regions_.end()) return false;
   erase(found);
   return true;
+}
+
+void DeviceMemory::set_in_use(const void* begin, bool in_use) {
+  const std::unique_lock lock(mutex_);
+  const auto found = regions_.find(reinterpret_cast<std::uint64_t>(begin));
+  if (found != regions_.end()) report(found->second, in_use);
+}
+
+void DeviceMemory::listen(Listener& listener) {
+  const std::unique_lock lock(mutex_);
+  listeners_.push_back(&listener);
+}
+
+std::vector<Listener*> DeviceMemory::listeners() const {
+  const std::shared_lock lock(mutex_);
+  return listeners_;
 }
 
 void DeviceMemory::release_all(MemoryKind kind) {
@@ -130,7 +146,19 @@ DeviceMemory::Regions::const_iterator DeviceMemory::first_overlap(std::uint64_t 
   return above != regions_.end() && above->first - begin < bytes ? above : regions_.end();
 }
 
+void DeviceMemory::add(const Region& region, void* storage) {
+  totals_[region.kind] += region.size;
+  report(regions_[region.begin] = {region, storage}, true);
+}
+
+void DeviceMemory::report(Entry& entry, bool in_use) {
+  if (std::exchange(entry.in_use, in_use) == in_use) return;
+  for (Listener* const listener : listeners_)
+    in_use ? listener->on_allocate(entry.region) : listener->on_free(entry.region);
+}
+
 DeviceMemory::Regions::const_iterator DeviceMemory::erase(Regions::const_iterator entry) {
+  report(regions_.at(entry->first), false);
   totals_[entry->second.region.kind] -= entry->second.region.size;
   free_storage(entry->second.region, entry->second.storage);
   return regions_.erase(entry);

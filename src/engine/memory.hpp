@@ -8,8 +8,11 @@
 #include <mutex>
 #include <optional>
 #include <shared_mutex>
+#include <vector>
 
 namespace lanewise::engine {
+
+class Listener;
 
 enum class MemoryKind : std::uint8_t {
   device,      // cudaMalloc
@@ -47,6 +50,13 @@ class DeviceMemory {
   // Frees or unregisters the region that starts at `begin`. False if none does.
   bool release(const void* begin);
 
+  // Tells listeners that a region is freed or allocated anew, while it keeps its addresses.
+  void set_in_use(const void* begin, bool in_use);
+
+  // The listener must outlive the memory.
+  void listen(Listener& listener);
+  std::vector<Listener*> listeners() const;
+
   // The region that holds an address.
   std::optional<Region> find(std::uint64_t address) const;
   std::optional<Region> find(const void* pointer) const {
@@ -69,15 +79,19 @@ class DeviceMemory {
   struct Entry {
     Region region;
     void* storage;  // null if the caller owns it
+    bool in_use = false;
   };
   using Regions = std::map<std::uint64_t, Entry>;
 
   Regions::const_iterator first_overlap(std::uint64_t begin, std::uint64_t bytes) const;
+  void add(const Region& region, void* storage);
+  void report(Entry& entry, bool in_use);
   Regions::const_iterator erase(Regions::const_iterator entry);
 
   mutable std::shared_mutex mutex_;
   Regions regions_;
   std::map<MemoryKind, std::uint64_t> totals_;
+  std::vector<Listener*> listeners_;
 };
 
 }  // namespace lanewise::engine

@@ -22,6 +22,14 @@ struct Parameter {
   std::uint32_t size = 0;
 };
 
+// Where a variable lies. The address is as in an AccessEvent, except that a local variable's is
+// from the start of its function's frame.
+struct PlacedVariable {
+  const ptx::Variable* variable = nullptr;
+  ptx::FunctionId function = 0;  // that declares it; kNone for the module
+  std::uint64_t address = 0;
+};
+
 struct Kernel {
   const ptx::Module* module = nullptr;
   ptx::FunctionId function = 0;
@@ -31,6 +39,7 @@ struct Kernel {
   std::uint32_t local_bytes = 0;     // a thread's, in the kernel's own frame
   std::uint32_t constant_bytes = 0;  // the module's
   std::uint32_t live_registers = 0;  // the most 32-bit PTX values alive at once; not ptxas's count
+  std::vector<PlacedVariable> variables;  // those that its code names, but for parameters
   std::shared_ptr<const Code> code;
 
   const ptx::Function& definition() const { return module->functions[function]; }
@@ -39,7 +48,7 @@ struct Kernel {
 struct DecodeOptions {
   SimdTarget target = simd_targets().front();
   bool optimize = true;  // off, every instruction runs as written; results and counts are the same
-  bool observable = false;  // lets Launch::observer see every instruction, at a cost in speed
+  bool observable = false;  // lets listeners see every register, at a cost in speed
 };
 
 // Safe to use from several threads. `memory` must outlive it.

@@ -212,7 +212,7 @@ double miss_rate(double used, double capacity) {
 const profile::SiteSample* find_site(const profile::LaunchSample* sample, const PtxPlace& place) {
   if (sample == nullptr) return nullptr;
   const auto place_of = [](const profile::SiteSample& site) {
-    return PtxPlace{site.function, site.block, site.instruction};
+    return PtxPlace{site.place.function, site.place.block, site.place.instruction};
   };
   const auto found = std::ranges::lower_bound(sample->sites, place, {}, place_of);
   return found != sample->sites.end() && place_of(*found) == place && found->requests != 0

@@ -3,16 +3,19 @@
 #include <algorithm>
 #include <bit>
 #include <set>
-#include <tuple>
 
 #include "analysis/wavefronts.hpp"
 
 namespace lanewise::profile {
 namespace {
 
-using Kind = engine::TracedAccess::Kind;
+using engine::AccessEvent;
+using engine::AccessKind;
+using Space = AccessEvent::Space;
 using engine::kWarpSize;
 
+constexpr engine::EventSet kMemoryEvents =
+    engine::events::kGlobal | engine::events::kAtomics | engine::events::kBarriers;
 constexpr std::uint64_t kSectorBytes = 32;
 constexpr std::uint64_t kLineBytes = 128;
 constexpr std::uint64_t kConstantLineBytes = 64;
@@ -38,15 +41,29 @@ class Units {
 };
 
 // L1 and shared memory are one array of banks.
-unsigned wavefronts_in_l1(const engine::TracedAccess& access) {
+unsigned wavefronts_in_l1(const AccessEvent& access) {
   std::array<std::uint64_t, kWarpSize> by_lane{};
-  engine::LaneMask left = access.lanes;
-  for (const std::uint64_t address : access.addresses) {
-    by_lane[std::countr_zero(left)] = address;
-    left &= left - 1;
+  engine::LaneMask lanes = 0;
+  for (const AccessEvent::Part& part : access.parts) {
+    by_lane[part.lane] = part.address;
+    lanes |= 1U << part.lane;
   }
-  return analysis::count_wavefronts(by_lane, access.lanes, access.bytes, access.kind == Kind::load)
+  return analysis::count_wavefronts(by_lane, lanes, access.bytes, access.kind == AccessKind::load)
       .count;
+}
+
+// The sectors that the parts lie in, in order, dealt out to lanes in turn.
+std::vector<AccessEvent::Part> as_sectors(std::span<const AccessEvent::Part> parts) {
+  std::vector<AccessEvent::Part> sectors;
+  for (const auto& [address, bytes, lane] : parts) {
+    for (std::uint64_t at = address & -kSectorBytes; at < address + bytes; at += kSectorBytes)
+      sectors.push_back({at, kSectorBytes, 0});
+  }
+  constexpr auto kAddress = &AccessEvent::Part::address;
+  std::ranges::sort(sectors, {}, kAddress);
+  sectors.erase(std::ranges::unique(sectors, {}, kAddress).begin(), sectors.end());
+  for (std::size_t i = 0; i < sectors.size(); ++i) sectors[i].lane = i % kWarpSize;
+  return sectors;
 }
 
 unsigned most_on_one_address(std::span<const std::uint64_t> sorted) {
@@ -73,22 +90,25 @@ class Marks {
   std::vector<int> sums_;
 };
 
-class Follower final : public engine::BlockTracer {
+class Follower final : public engine::BlockListener {
  public:
   Follower(BlockTrace& result, unsigned warps, TraceDepth depth)
-      : result_(result), depth_(depth), warps_(warps), hungry_warps_(warps) {
-    wants_accesses = depth != TraceDepth::work;
-  }
+      : BlockListener(engine::events::kRuns | (depth == TraceDepth::work ? 0 : kMemoryEvents)),
+        result_(result),
+        depth_(depth),
+        warps_(warps),
+        hungry_warps_(warps) {}
 
-  void on_run(unsigned warp, engine::LaneMask lanes, std::uint32_t index,
-              const engine::CountLayout::Run& run) override {
-    WarpState& state = warps_[warp];
-    state.instructions += run.size();
+  void on_run(const engine::RunEvent& run) override {
+    WarpState& state = warps_[run.warp];
+    state.instructions += run.instructions;
     if (!run.starts_block) return;
+    const std::uint32_t index = run.index;
+    const engine::LaneMask lanes = run.lanes;
     if (index >= slots_.size()) slots_.resize(index + 1, ptx::kNone);
     if (slots_[index] == ptx::kNone) {
       slots_[index] = basic_blocks_.size();
-      basic_blocks_.emplace_back(run.function, run.block);
+      basic_blocks_.emplace_back(run.place.function, run.place.block);
     }
     if (slots_[index] >= state.executions.size()) state.executions.resize(basic_blocks_.size());
     Executions& executions = state.executions[slots_[index]];
@@ -99,39 +119,27 @@ class Follower final : public engine::BlockTracer {
     }
   }
 
-  void on_access(const engine::TracedAccess& access) override {
-    WarpState& warp = warps_[access.warp];
-    // A warp that has had its share waits for the others, but not for ever: they may have ended.
-    if (warp.sectors >= kMostSectors / warps_.size()) {
-      if (++passed_over_ > kMostSectors) wants_accesses = false;
-      return;
+  // L1 serves a matrix or a texture by sectors, as if a warp asked for 32 of them at a time.
+  void on_access(const AccessEvent& access) override {
+    if (access.form == engine::AccessForm::printf) return;
+    if (access.form != engine::AccessForm::matrix && access.form != engine::AccessForm::texture)
+      return add_request(access);
+    const std::vector<AccessEvent::Part> sectors = as_sectors(access.parts);
+    AccessEvent request = access;
+    request.bytes = kSectorBytes;
+    for (std::span left(sectors); !left.empty(); left = left.subspan(request.parts.size())) {
+      request.parts = left.first(std::min<std::size_t>(left.size(), kWarpSize));
+      add_request(request);
     }
-    std::array<std::uint64_t, kWarpSize> room;
-    const std::span sorted(room.data(), std::ranges::copy(access.addresses, room.data()).out);
-    if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
-    const std::uint32_t index = site_of(access);
-    SiteSample& site = result_.sites[index];
-    ++site.requests;
-    const bool is_atomic = access.kind == Kind::atomic || access.kind == Kind::shared_atomic;
-    site.replays += is_atomic                       ? most_on_one_address(sorted)
-                    : access.kind == Kind::constant ? Units(sorted, 1).size()
-                                                    : wavefronts_in_l1(access);
-    if (access.kind == Kind::constant) {
-      for (const std::uint64_t line : Units(sorted, kConstantLineBytes)) constants_.insert(line);
-    }
-    const bool is_global = access.kind != Kind::constant && access.kind != Kind::shared_atomic;
-    warp.sectors += is_global ? add_sectors(access, index, sorted) : 1;
-    if (warp.sectors >= kMostSectors / warps_.size() && --hungry_warps_ == 0)
-      wants_accesses = false;
   }
 
-  void on_barrier() override {
+  void on_barrier_release(const engine::BarrierRelease& /*release*/) override {
     std::uint32_t latest = 0;
     for (const WarpState& warp : warps_) latest = std::max(latest, warp.turn);
     for (WarpState& warp : warps_) warp.turn = latest;
   }
 
-  void finish() override {
+  void on_end() override {
     for (const WarpState& warp : warps_) {
       result_.warp_instructions += warp.instructions;
       result_.longest_warp = std::max(result_.longest_warp, warp.instructions);
@@ -164,28 +172,51 @@ class Follower final : public engine::BlockTracer {
     std::uint32_t is_write : 1;
   };
 
-  std::uint32_t site_of(const engine::TracedAccess& access) {
-    const auto [entry, is_new] = site_indices_.try_emplace(
-        SiteKey{access.function, access.block, access.instruction}, result_.sites.size());
+  void add_request(const AccessEvent& access) {
+    WarpState& warp = warps_[access.warp];
+    // A warp that has had its share waits for the others, but not for ever: they may have ended.
+    if (warp.sectors >= kMostSectors / warps_.size()) {
+      if (++passed_over_ > kMostSectors) wants &= ~kMemoryEvents;
+      return;
+    }
+    std::array<std::uint64_t, kWarpSize> room;
+    const std::span sorted(room.data(), access.parts.size());
+    std::ranges::transform(access.parts, room.begin(), &AccessEvent::Part::address);
+    if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
+    const std::uint32_t index = site_of(access);
+    SiteSample& site = result_.sites[index];
+    ++site.requests;
+    site.replays += access.kind == AccessKind::atomic ? most_on_one_address(sorted)
+                    : access.space == Space::constant ? Units(sorted, 1).size()
+                                                      : wavefronts_in_l1(access);
+    if (access.space == Space::constant) {
+      for (const std::uint64_t line : Units(sorted, kConstantLineBytes)) constants_.insert(line);
+    }
+    warp.sectors += access.space == Space::global ? add_sectors(access, index, sorted) : 1;
+    if (warp.sectors >= kMostSectors / warps_.size() && --hungry_warps_ == 0)
+      wants &= ~kMemoryEvents;
+  }
+
+  std::uint32_t site_of(const AccessEvent& access) {
+    const auto [entry, is_new] = site_indices_.try_emplace(access.place, result_.sites.size());
     if (is_new) {
-      result_.sites.push_back({access.function, access.block, access.instruction});
-      result_.site_addresses.push_back(access.kind == Kind::shared_atomic ? 0
-                                                                          : access.addresses[0]);
+      result_.sites.push_back({access.place});
+      result_.site_addresses.push_back(access.space == Space::shared ? 0 : access.parts[0].address);
     }
     return entry->second;
   }
 
   // The engine runs a warp as far as it can go, and a GPU runs the warps of a block side by side.
   // So between barriers, each warp's n-th access is taken to happen at the same moment.
-  unsigned add_sectors(const engine::TracedAccess& access, std::uint32_t index,
+  unsigned add_sectors(const AccessEvent& access, std::uint32_t index,
                        std::span<const std::uint64_t> sorted) {
     const Units sectors(sorted, kSectorBytes);
     result_.sites[index].sectors += sectors.size();
     result_.sites[index].lines += Units(sorted, kLineBytes).size();
     const std::uint32_t moment = warps_[access.warp].turn++ * warps_.size() + access.warp;
     for (const std::uint64_t sector : sectors) {
-      uses_.push_back({sector, moment, index, access.kind == Kind::store});
-      if (access.kind == Kind::atomic) ++result_.atomics[sector];
+      uses_.push_back({sector, moment, index, access.kind == AccessKind::store});
+      if (access.kind == AccessKind::atomic) ++result_.atomics[sector];
     }
     return sectors.size();
   }
@@ -232,15 +263,15 @@ class Follower final : public engine::BlockTracer {
   std::uint64_t passed_over_ = 0;
   std::vector<std::uint32_t> slots_;  // into basic_blocks_, by run
   std::vector<std::pair<ptx::FunctionId, ptx::BlockId>> basic_blocks_;
-  std::map<SiteKey, std::uint32_t> site_indices_;
+  std::map<ptx::Place, std::uint32_t> site_indices_;
   std::vector<Use> uses_;
   std::set<std::uint64_t> constants_;
 };
 
 }  // namespace
 
-std::unique_ptr<engine::BlockTracer> follow_block(BlockTrace& result, unsigned warps,
-                                                  TraceDepth depth) {
+std::unique_ptr<engine::BlockListener> follow_block(BlockTrace& result, unsigned warps,
+                                                    TraceDepth depth) {
   return std::make_unique<Follower>(result, warps, depth);
 }
 

@@ -1,17 +1,14 @@
 // Follows one thread block, and sums up its work and its use of memory.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <vector>
 
-#include "engine/tracer.hpp"
+#include "engine/events.hpp"
 #include "profile/launch_sample.hpp"
 
 namespace lanewise::profile {
-
-using SiteKey = std::array<std::uint32_t, 3>;  // function, block, instruction
 
 struct BlockTrace {
   // A sector that the block read or wrote, and the site that did so first.
@@ -39,7 +36,7 @@ enum class TraceDepth : std::uint8_t {
 };
 
 // Fills in `result`, which must outlive it. Each warp's first accesses alone are followed.
-std::unique_ptr<engine::BlockTracer> follow_block(BlockTrace& result, unsigned warps,
-                                                  TraceDepth depth);
+std::unique_ptr<engine::BlockListener> follow_block(BlockTrace& result, unsigned warps,
+                                                    TraceDepth depth);
 
 }  // namespace lanewise::profile

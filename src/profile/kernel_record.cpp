@@ -51,8 +51,8 @@ std::string describe(const std::string& name, const std::string& module_key,
         {run.function, run.block, run.first, run.end, run.starts_block, run.tally, run.exits}));
   }
   for (const CountLayout::Access& access : layout.accesses) {
-    json["accesses"].push_back(
-        Json::array({access.function, access.block, access.instruction, access.tally}));
+    const auto& [function, block, instruction] = access.place;
+    json["accesses"].push_back(Json::array({function, block, instruction, access.tally}));
   }
   return json.dump(false);
 }
@@ -68,7 +68,8 @@ CountLayout layout_from(const Json& json) {
     for (const Json& exit : run.at(6).elements()) layout.runs.back().exits.push_back(exit.count());
   }
   for (const Json& access : json.at("accesses").elements()) {
-    layout.accesses.push_back({word(access, 0), word(access, 1), word(access, 2), word(access, 3)});
+    layout.accesses.push_back(
+        {{word(access, 0), word(access, 1), word(access, 2)}, word(access, 3)});
   }
   return layout;
 }

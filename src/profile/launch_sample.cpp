@@ -43,7 +43,7 @@ SiteSample site_from(const Json& json, const ptx::Module& module, std::size_t re
   const auto [function, block] = block_from(json, module);
   require(json.at(2).count() < module.functions[function].blocks[block].instructions.size());
   require(json.at(3).is_null() || json.at(3).count() < regions);
-  SiteSample site{function, block, static_cast<std::uint32_t>(json.at(2).count())};
+  SiteSample site{{function, block, static_cast<std::uint32_t>(json.at(2).count())}};
   if (!json.at(3).is_null()) site.region = json.at(3).count();
   std::size_t next = 0;
   for (std::uint64_t* field : fields_of(site)) *field = json.at(4).at(next++).count();
@@ -75,9 +75,10 @@ Json to_json(const LaunchSample& sample) {
   for (const SiteSample& site : sample.sites) {
     Json counts = Json::array();
     for (const std::uint64_t* field : fields_of(site)) counts.push_back(*field);
-    json["sites"].push_back(Json::array({site.function, site.block, site.instruction,
-                                         site.region == ptx::kNone ? Json() : Json(site.region),
-                                         std::move(counts), site.distances}));
+    json["sites"].push_back(
+        Json::array({site.place.function, site.place.block, site.place.instruction,
+                     site.region == ptx::kNone ? Json() : Json(site.region), std::move(counts),
+                     site.distances}));
   }
   for (const auto& [function, block] : sample.basic_blocks)
     json["basic_blocks"].push_back(Json::array({function, block}));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "profile/shapes.hpp"
+#include "ptx/place.hpp"
 #include "support/json.hpp"
 
 namespace lanewise::profile {
@@ -16,9 +17,7 @@ using Histogram = std::vector<std::uint64_t>;
 // One instruction's accesses to global or constant memory, or its atomics in shared memory. The
 // model uses these as ratios, and takes the totals from the exact counts.
 struct SiteSample {
-  ptx::FunctionId function = 0;
-  ptx::BlockId block = 0;
-  std::uint32_t instruction = 0;
+  ptx::Place place;
   std::uint32_t region = ptx::kNone;  // into LaunchSample::region_bytes: the one first accessed
 
   std::uint64_t requests = 0;

@@ -83,14 +83,14 @@ std::vector<std::uint64_t> LaunchTracer::earlier_neighbours(std::uint64_t block)
   return found;
 }
 
-std::unique_ptr<engine::BlockTracer> LaunchTracer::trace_block(std::uint64_t block) {
+std::unique_ptr<engine::BlockListener> LaunchTracer::on_block_start(std::uint64_t block) {
   const auto found = blocks_.find(block);
   if (found == blocks_.end()) return nullptr;
   return follow_block(found->second.trace, divide_up(shape_.block.count(), engine::kWarpSize),
                       found->second.depth);
 }
 
-void LaunchTracer::on_block_end(std::uint64_t warp_instructions) {
+void LaunchTracer::on_block_end(std::uint64_t /*block*/, std::uint64_t warp_instructions) {
   std::uint64_t largest = largest_block_.load(std::memory_order_relaxed);
   while (warp_instructions > largest &&
          !largest_block_.compare_exchange_weak(largest, warp_instructions)) {
@@ -174,15 +174,15 @@ void LaunchTracer::add_memory(LaunchSample& sample) const {
       targets.emplace_back(index, &block.trace);
   }
   sample.traced_blocks = targets.size();
-  std::map<SiteKey, SiteSample> sites;
+  std::map<ptx::Place, SiteSample> sites;
   std::map<std::uint64_t, std::uint32_t> regions;
   for (const auto& [index, trace] : targets) {
     std::vector<SiteSample*> sums;
     for (std::size_t i = 0; i < trace->sites.size(); ++i) {
       const SiteSample& own = trace->sites[i];
-      SiteSample& sum = sites[{own.function, own.block, own.instruction}];
+      SiteSample& sum = sites[own.place];
       if (sum.requests == 0) {
-        sum = {own.function, own.block, own.instruction};
+        sum = {own.place};
         if (const auto region = kernel_.code->memory->find(trace->site_addresses[i])) {
           const auto [entry, is_new] = regions.try_emplace(region->begin, regions.size());
           if (is_new) sample.region_bytes.push_back(region->size);

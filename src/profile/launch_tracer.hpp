@@ -19,12 +19,12 @@ std::vector<std::uint64_t> spread_blocks(std::uint64_t blocks, std::uint64_t cou
 // Adds the counts, and leaves the place and the region.
 void add(SiteSample& sum, const SiteSample& more);
 
-class LaunchTracer final : public engine::Tracer {
+class LaunchTracer final : public engine::Listener {
  public:
   LaunchTracer(const engine::Kernel& kernel, const engine::Launch& launch);
 
-  std::unique_ptr<engine::BlockTracer> trace_block(std::uint64_t block) override;
-  void on_block_end(std::uint64_t warp_instructions) override;
+  std::unique_ptr<engine::BlockListener> on_block_start(std::uint64_t block) override;
+  void on_block_end(std::uint64_t block, std::uint64_t warp_instructions) override;
 
   // The blocks that show where the chosen ones' data comes from, and so should run with them.
   std::vector<std::uint64_t> neighbours() const;

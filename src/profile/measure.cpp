@@ -57,7 +57,7 @@ TracedLaunch run_some_blocks(const engine::Kernel& kernel, const engine::Launch&
   const std::uint64_t ends = partial.run({0, blocks - 1}, launch.counters);
   engine::Counters counters;
   std::uint64_t counted = partial.run(spread_blocks(blocks, kPilotBlocks), &counters);
-  const double affordable = kWarpInstructionBudget * counted / (warp_instructions(counters) + 1);
+  const double affordable = kWarpInstructionBudget * counted / (counters.warp_instructions() + 1);
   std::uint64_t wanted = std::min<double>(affordable, kMostBlocks);
   if (2 * wanted >= blocks) wanted = blocks;
   counted += partial.run(spread_blocks(blocks, wanted), &counters);
@@ -77,22 +77,18 @@ TracedLaunch run_some_blocks(const engine::Kernel& kernel, const engine::Launch&
 
 }  // namespace
 
-std::uint64_t warp_instructions(const engine::Counters& counters) {
-  return engine::warp_instructions(counters.layout(), counters.tallies());
-}
-
 TracedLaunch run_traced(const engine::Kernel& kernel, engine::Launch launch, Output output) {
   if (engine::check_shape(kernel, launch)) return {engine::run(kernel, launch)};  // which throws
   LaunchTracer tracer(kernel, launch);
-  launch.tracer = &tracer;
-  const std::uint64_t before = warp_instructions(*launch.counters);
+  launch.listeners.push_back(&tracer);
+  const std::uint64_t before = launch.counters->warp_instructions();
   const bool samples = output == Output::unread && launch.grid.count() >= kSmallestSampledGrid &&
                        blocks_are_independent(kernel, launch);
   TracedLaunch traced =
       samples ? run_some_blocks(kernel, launch, tracer) : TracedLaunch{engine::run(kernel, launch)};
   if (!samples && !traced.result.fault) traced.sample = tracer.sample();
   if (traced.sample)
-    traced.sample->shape.warp_instructions = warp_instructions(*launch.counters) - before;
+    traced.sample->shape.warp_instructions = launch.counters->warp_instructions() - before;
   return traced;
 }
 
@@ -106,7 +102,7 @@ Measurement measure(const engine::Kernel& kernel, engine::Launch launch, Output 
                         .totals = {1, traced.result.fault ? 1U : 0U, elapsed.count()},
                         .shapes = {shape_of(launch)},
                         .functions = counters.functions()};
-  profile.shapes[0].warp_instructions = warp_instructions(counters);
+  profile.shapes[0].warp_instructions = counters.warp_instructions();
   if (traced.sample) profile.samples.push_back(std::move(*traced.sample));
   return {std::move(traced.result), std::move(profile)};
 }

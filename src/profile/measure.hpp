@@ -14,14 +14,12 @@ enum class Output : std::uint8_t {
   unread,  // a large launch of independent blocks runs only some, and its counts are scaled up
 };
 
-std::uint64_t warp_instructions(const engine::Counters& counters);
-
 struct TracedLaunch {
   engine::LaunchResult result;
   std::optional<LaunchSample> sample;  // none after a fault
 };
 
-// As engine::run, but it sets the launch's tracer and blocks. The launch must have counters.
+// As engine::run, but it adds a listener and sets the blocks. The launch must have counters.
 TracedLaunch run_traced(const engine::Kernel& kernel, engine::Launch launch, Output output);
 
 struct Measurement {

@@ -15,8 +15,8 @@
 #include <thread>
 #include <utility>
 
+#include "check/claim_checker.hpp"
 #include "profile/capture_folder.hpp"
-#include "profile/claim_checker.hpp"
 #include "profile/kernel_record.hpp"
 #include "profile/progress.hpp"
 #include "profile/replace_marks.hpp"
@@ -27,6 +27,7 @@
 namespace lanewise::profile {
 namespace {
 
+using check::ClaimChecker;
 using Clock = std::chrono::steady_clock;
 
 struct KernelState {
@@ -137,7 +138,7 @@ class Session::State {
     if (chosen) capture_launch(*module, kernel, launch, number, state->chosen_launches++);
     if (progress_.enabled()) show_progress(kernel, number, launch);
     ClaimChecker* checker = settings.check_claims ? &checker_for(kernel, launch, *state) : nullptr;
-    if (checker != nullptr) launch.observer = checker;
+    if (checker != nullptr) launch.listeners.push_back(checker);
     engine::LaunchResult result = chosen && counting()
                                       ? run_counted(kernel, launch, output, module->key, *state)
                                       : engine::run(kernel, launch);
@@ -256,7 +257,7 @@ class Session::State {
                             to_json(*sample).dump(false));
     }
     const std::uint64_t before =
-        std::exchange(state.instructions, warp_instructions(state.counters));
+        std::exchange(state.instructions, state.counters.warp_instructions());
     shape.warp_instructions = state.instructions - before;
     state.record->add_launch(shape, result.fault.has_value(), elapsed.count(),
                              state.counters.tallies());

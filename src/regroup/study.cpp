@@ -178,7 +178,7 @@ class Experiment {
   Collector collect() {
     Collector collector(*module_, reference_.outcome().counts, shape());
     optimize::Replay replay(module_, reference_.launch());
-    replay.launch().tracer = &collector;
+    replay.launch().listeners = {&collector};
     engine::run(replay.kernel(), replay.launch());
     return collector;
   }

@@ -46,3 +46,4 @@ target_compile_definitions(cuda_test PRIVATE
   NVIDIA_RUNTIME="${LANEWISE_NVIDIA_CUDART}"
   NM="${CMAKE_NM}")
 add_dependencies(cuda_test cuda_programs lanewise_cudart lanewise)
+lanewise_add_folders(. device)

@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include "engine/harness.hpp"
-#include "engine/observer.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -303,22 +302,6 @@ TEST(Faults, ATrapAndATimeoutSayWhere) {
   Scenario huge{"", {32}, {0x7FFFFFFF, 65535}};
   huge.timeout = 0.02;
   EXPECT_EQ(run_once(huge, {}, 2).result.fault.value().kind, FaultKind::timeout);
-}
-
-TEST(Observer, SeesTheLanesThatAGuardLetsThrough) {
-  struct Recorder : Observer {
-    std::vector<RegisterEvent> events;
-    void on_register(const RegisterEvent& event) override { events.push_back(event); }
-  } recorder;
-  run_once({"setp.lt.u32 %p0, %t, 4; @%p0 add.u32 %r2, %t, 10;"}, {.observable = true}, 1,
-           &recorder);
-  const RegisterEvent& guard = recorder.events.end()[-3];
-  const RegisterEvent& sum = recorder.events.back();
-  EXPECT_EQ(guard.lanes, kAllLanes);
-  EXPECT_EQ(guard.values[3] + guard.values[4], 1);
-  EXPECT_TRUE(sum.written);
-  EXPECT_EQ(sum.lanes, 0xF);
-  EXPECT_EQ(sum.values[3], 13);
 }
 
 }  // namespace

@@ -50,13 +50,14 @@ std::vector<InstructionCounts> counts_by_line(const ptx::Module& module,
 }  // namespace
 
 Outcome run_once(const Scenario& scenario, DecodeOptions options, unsigned threads,
-                 Observer* observer) {
+                 const std::vector<Listener*>& listeners) {
   DeviceMemory memory;
   Program program(std::make_shared<ptx::Module>(ptx::parse(module_text(scenario), "test.ptx")),
                   memory, options);
   auto* out =
       reinterpret_cast<std::uint32_t*>(memory.allocate(4 * scenario.words, MemoryKind::device));
   std::ranges::copy(scenario.memory, out);
+  if (scenario.prepare) scenario.prepare(memory, out);
 
   Outcome outcome;
   Counters counters;
@@ -69,7 +70,7 @@ Outcome run_once(const Scenario& scenario, DecodeOptions options, unsigned threa
                 threads,
                 std::chrono::duration<double>(scenario.timeout),
                 &counters,
-                observer};
+                listeners};
   launch.allow_stray_loads = scenario.allow_stray_loads;
   launch.print = [&](std::string_view text) { outcome.printed += text; };
   outcome.result = run(program.kernel("test"), launch);

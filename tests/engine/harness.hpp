@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct Scenario {
   DeviceLimits limits;
   double timeout = 60;
   bool allow_stray_loads = false;
+  std::function<void(DeviceMemory&, std::uint32_t* out)> prepare;  // runs before the launch
 };
 
 struct Outcome {
@@ -42,7 +44,7 @@ struct Outcome {
 };
 
 Outcome run_once(const Scenario& scenario, DecodeOptions options = {}, unsigned threads = 1,
-                 Observer* observer = nullptr);
+                 const std::vector<Listener*>& listeners = {});
 
 // Runs on every SIMD target, with and without optimisation, and on one host thread and three. Fails
 // the test unless all give the same memory, output and fault, and, if asked, the same counts.

@@ -1,3 +1,3 @@
 add_subdirectory(kernels)
 add_subdirectory(readers)
-lanewise_test(fuzz lanewise_random_kernels lanewise_analysis lanewise_profile)
+lanewise_test(fuzz lanewise_random_kernels lanewise_analysis lanewise_check)

@@ -4,8 +4,8 @@
 
 #include "analysis/divergence.hpp"
 #include "analysis/synchronization.hpp"
+#include "check/claim_checker.hpp"
 #include "fuzz/kernels/random_kernel.hpp"
-#include "profile/claim_checker.hpp"
 #include "ptx/parser.hpp"
 
 namespace lanewise::fuzz {
@@ -33,8 +33,9 @@ Check check_claims(std::uint64_t seed, bool sync_dependence) {
   analysis::ModuleSsa ssa(*module);
   const analysis::Divergence divergence(ssa, *ptx::find_function(*module, "fuzz"), options);
 
-  profile::ClaimChecker checker(*module, divergence, block);
-  const Outcome outcome = run(check.kernel, module, {.observer = &checker});
+  check::ClaimChecker checker(*module, divergence, block);
+  const Outcome outcome =
+      run(check.kernel, module, {.decode = {.observable = true}, .listeners = {&checker}});
   check.failures = checker.violations();
   check.claims = checker.take_claims_checked();
   if (!outcome.fault.empty()) check.failures.push_back(outcome.fault);

@@ -80,7 +80,7 @@ class Subject {
   BlockVectors vectors() const {
     Collector collector(module, reference.outcome().counts, shape);
     optimize::Replay replay(original, reference.launch());
-    replay.launch().tracer = &collector;
+    replay.launch().listeners = {&collector};
     replay.run();
     return std::move(collector).finish();
   }

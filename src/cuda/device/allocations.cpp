@@ -70,6 +70,7 @@ void* Allocations::allocate_from(void* handle, const std::shared_ptr<Pool>& pool
 std::shared_ptr<void> Allocations::reserve(std::size_t bytes) {
   void* begin = allocate(bytes, MemoryKind::device);
   allocations_.erase(begin);
+  memory_.set_in_use(begin, false);
   return {begin, [this](void* storage) { memory_.release(storage); }};
 }
 
@@ -80,6 +81,7 @@ void Allocations::activate(const std::shared_ptr<void>& storage, std::size_t byt
                   "instantiate with cudaGraphInstantiateFlagAutoFreeOnLaunch");
   }
   add(storage.get(), MemoryKind::device, bytes, 0).storage = storage;
+  memory_.set_in_use(storage.get(), true);
 }
 
 void Allocations::register_host(void* begin, std::size_t bytes, unsigned flags) {
@@ -95,6 +97,7 @@ bool Allocations::release(const void* begin, std::initializer_list<MemoryKind> k
   const Allocation& allocation = found->second;
   if (std::ranges::find(kinds, allocation.kind) == kinds.end()) return false;
   if (allocation.pool) allocation.pool->used -= allocation.bytes;
+  if (allocation.storage) memory_.set_in_use(begin, false);
   const bool released = allocation.storage || memory_.release(begin);
   allocations_.erase(found);
   advice_.erase(begin);
@@ -103,6 +106,7 @@ bool Allocations::release(const void* begin, std::initializer_list<MemoryKind> k
 
 void Allocations::clear() {
   for (const auto& [begin, allocation] : allocations_) {
+    memory_.set_in_use(begin, false);
     if (!allocation.storage) memory_.release(begin);
   }
   allocations_.clear();

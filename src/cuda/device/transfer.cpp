@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "cuda/device/failure.hpp"
+#include "engine/events.hpp"
 
 namespace lanewise::cuda {
 namespace {
@@ -43,10 +44,20 @@ std::byte* row_of(const Placement& place, std::size_t row, std::size_t slice) {
          slice * place.slice_pitch;
 }
 
-template <typename Action>
-void for_each_row(const Box& box, Action action) {
+// Calls write(to, from) with the start of each row. A fill has no source.
+template <typename Write>
+void for_each_row(const engine::DeviceMemory& memory, const Placement& to, const Placement* from,
+                  const Box& box, Write write) {
+  const std::vector<engine::Listener*> listeners = memory.listeners();
   for (std::size_t slice = 0; slice < box.depth; ++slice) {
-    for (std::size_t row = 0; row < box.height; ++row) action(row, slice);
+    for (std::size_t row = 0; row < box.height; ++row) {
+      std::byte* const start = row_of(to, row, slice);
+      const std::byte* const source = from != nullptr ? row_of(*from, row, slice) : nullptr;
+      engine::Transfer transfer{reinterpret_cast<std::uint64_t>(start), {}, box.width};
+      if (from != nullptr) transfer.from = reinterpret_cast<std::uint64_t>(source);
+      for (engine::Listener* const listener : listeners) listener->on_transfer(transfer);
+      write(start, source);
+    }
   }
 }
 
@@ -69,9 +80,8 @@ void copy(const engine::DeviceMemory& memory, const Placement& to, const Placeme
   if (is_empty(box)) return;
   check_range(memory, "destination", to, box);
   check_range(memory, "source", from, box);
-  for_each_row(box, [&](std::size_t row, std::size_t slice) {
-    std::memmove(row_of(to, row, slice), row_of(from, row, slice), box.width);
-  });
+  for_each_row(memory, to, &from, box,
+               [&](void* start, const void* source) { std::memmove(start, source, box.width); });
 }
 
 void fill(const engine::DeviceMemory& memory, const Placement& to, std::uint32_t value,
@@ -79,8 +89,7 @@ void fill(const engine::DeviceMemory& memory, const Placement& to, std::uint32_t
   if (is_empty(box)) return;
   check_range(memory, "destination", to, box);
   require((reinterpret_cast<std::uintptr_t>(to.begin) | to.row_pitch) % value_bytes == 0);
-  for_each_row(box, [&](std::size_t row, std::size_t slice) {
-    void* start = row_of(to, row, slice);
+  for_each_row(memory, to, nullptr, box, [&](void* start, const void* /*source*/) {
     if (value_bytes == 4) {
       std::fill_n(static_cast<std::uint32_t*>(start), box.width / 4, value);
     } else if (value_bytes == 2) {

@@ -56,6 +56,7 @@ Kernel decode(const std::shared_ptr<const ptx::Module>& module, ptx::FunctionId 
   Kernel kernel{module.get(), id};
   Uniforms uniforms(code->uniforms);
   Emitter emitter(*code, options.target);
+  std::map<VariableKey, std::uint64_t> addresses;
   for (const ptx::FunctionId function : layout.functions) {
     code->routine_at[symbols.function_address(function)] = code->routines.size();
     Routine& routine = code->routines.emplace_back(Routine{function});
@@ -64,8 +65,8 @@ Kernel decode(const std::shared_ptr<const ptx::Module>& module, ptx::FunctionId 
       continue;
     }
     try {
-      const std::uint32_t live_words =
-          decode_routine({*module, symbols, layout, uniforms, *code}, emitter, routine, options);
+      const std::uint32_t live_words = decode_routine(
+          {*module, symbols, layout, uniforms, *code, addresses}, emitter, routine, options);
       kernel.live_registers = std::max(kernel.live_registers, live_words);
     } catch (const InputError& error) {
       if (code->routines.size() <= layout.certain) throw;
@@ -78,6 +79,11 @@ Kernel decode(const std::shared_ptr<const ptx::Module>& module, ptx::FunctionId 
   for (const ptx::Operand& parameter : definition.parameters) {
     const FrameRange range = frame.range_of(parameter.id);
     kernel.parameters.push_back({range.offset, range.bytes});
+  }
+  for (const auto& [key, address] : addresses) {
+    const ptx::Variable& variable = variable_at(*module, key);
+    if (variable.space != ptx::Space::param)
+      kernel.variables.push_back({&variable, key.first, address});
   }
   kernel.parameter_bytes = frame.parameter_bytes();
   kernel.static_shared_bytes = layout.static_shared_end - layout.reserved_shared_bytes;

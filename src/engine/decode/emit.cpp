@@ -5,6 +5,7 @@
 #include "engine/decode/simplify.hpp"
 #include "engine/run/access.hpp"
 #include "engine/run/gang.hpp"
+#include "engine/run/reports.hpp"
 #include "engine/run/services.hpp"
 #include "engine/run/vector_access.hpp"
 #include "engine/run/vector_shuffle.hpp"
@@ -22,9 +23,10 @@ const Segment* Emitter::add(const MicroFunction& function, const FramePlan& plan
   code_.segments.resize(entry + function.segments.size());
   for (SegmentId id = 0; id < function.segments.size(); ++id) {
     const MicroSegment& from = function.segments[id];
+    Segment& segment = code_.segments[entry + id];
+    segment.reporting_ops = code_.reporting_ops.size();
     add_ops(from, plan);
     if (entry == 0) add_gang_ops(plan.bytes);  // the kernel comes first
-    Segment& segment = code_.segments[entry + id];
     segment.exit = from.exit;
     segment.may_race = from.may_race;
     segment.ops_serve_whole_warp = whole_warp_handler(from) != nullptr;
@@ -53,8 +55,6 @@ const Segment* Emitter::add(const MicroFunction& function, const FramePlan& plan
 }
 
 void Emitter::finish() {
-  code_.traced_ops = code_.ops;
-  for (const auto& [op, handler] : traced_handlers_) code_.traced_ops[op].handler = handler;
   for (SegmentId id = 0; id < code_.segments.size(); ++id) {
     if (starts_[id].ops != ptx::kNone) code_.segments[id].ops = &code_.ops[starts_[id].ops];
     if (starts_[id].gang_ops != ptx::kNone)
@@ -69,12 +69,17 @@ Handler Emitter::whole_warp_handler(const MicroSegment& segment) const {
 
 void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
   std::vector<Op>& ops = code_.ops;
+  std::vector<Op>& reporting = code_.reporting_ops;
   const Handler last = whole_warp_handler(segment);
-  const bool has_ops = segment.micros.size() > 1 || last != nullptr;
+  const bool has_ops =
+      last != nullptr || std::ranges::any_of(segment.micros, [](const Micro& micro) {
+        return micro.kind < Micro::Kind::report;
+      });
   starts_.push_back({has_ops ? static_cast<std::uint32_t>(ops.size()) : ptx::kNone});
   forms_.clear();
   probes_.clear();
   std::size_t narrowing = 0;
+  std::size_t reporting_narrowing = 0;
   for (const Micro& micro : segment.micros) {
     Op op{micro.handler};
     GangForm form;
@@ -93,6 +98,7 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
       for (const Value source : micro.sources) site.sources.push_back(plan.slot_of(source));
       op.sources[kSiteSource] = micro.site;
     }
+    if (is_access(micro)) reporting.push_back({.handler = announce_access, .sources = op.sources});
     switch (micro.kind) {
       case Micro::Kind::primitive:
         op.handler = find_handler(micro.primitive, uniform_sources(micro), target_);
@@ -111,6 +117,7 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
       case Micro::Kind::narrow:
         op.handler = services::narrow;
         narrowing = ops.size();
+        reporting_narrowing = reporting.size();
         is_narrowed_ = true;
         probes_.clear();
         break;
@@ -118,12 +125,18 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
         op.handler = services::widen;
         is_narrowed_ = false;
         ops[narrowing].result = ops.size() - narrowing;
+        reporting[reporting_narrowing].result = reporting.size() - reporting_narrowing;
         probes_.clear();
         break;
-      case Micro::Kind::service: break;
-      case Micro::Kind::exit: op.handler = last != nullptr ? last : services::end_of_segment; break;
+      case Micro::Kind::service:
+      case Micro::Kind::report: break;
+      case Micro::Kind::exit:
+        op.handler = last != nullptr ? last : services::end_of_segment;
+        if (last != nullptr)
+          reporting.push_back({.handler = reports::whole_warp_collective, .sources = op.sources});
+        break;
     }
-    if (has_ops) push(op, form);
+    has_ops&& micro.kind != Micro::Kind::report ? push(op, form) : reporting.push_back(op);
     for (const Value result : micro.results)
       std::erase_if(probes_, [&](const Probe& probe) { return probe.index == result.id; });
   }
@@ -131,6 +144,7 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
 
 void Emitter::push(Op op, GangForm form) {
   code_.ops.push_back(op);
+  code_.reporting_ops.push_back(op);
   forms_.push_back(is_narrowed_ ? GangForm{} : form);
 }
 
@@ -150,8 +164,6 @@ Op Emitter::access_op(const Micro& micro, Op op, GangForm& form) {
       form.probe == ptx::kNone ? 0 : code_.ops[form.probe].sources[kPatternSource];
   op.sources[kBaseSource] = site.sources[Access::kBase].offset;
   op.sources[kOffsetSource] = site.access.offset;
-  if (site.access.space < AccessSpace::shared)
-    traced_handlers_.emplace_back(code_.ops.size(), is_store ? store_by_lane : load_by_lane);
   return op;
 }
 

@@ -57,7 +57,6 @@ class Emitter {
   std::vector<GangForm> forms_;  // for each Op of the current one
   bool is_narrowed_ = false;
   std::vector<Probe> probes_;
-  std::vector<std::pair<std::size_t, Handler>> traced_handlers_;  // by Op
 };
 
 }  // namespace lanewise::engine

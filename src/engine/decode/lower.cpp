@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "engine/run/reports.hpp"
 #include "engine/run/services.hpp"
 #include "support/demangle.hpp"
 
@@ -128,19 +129,19 @@ void Lowering::lower_instruction() {
   const bool observable = decoding_.code.observable;
   guard_.reset();
   if (guard) {
+    if (observable) watch({guard.predicate}, false);
     guard_ =
         apply(guard.negated ? Primitive::not_1 : Primitive::copy_1, {registers_[guard.predicate]});
   }
   if (observable) {
     std::vector<ptx::RegisterId> read = ptx::registers_read(*instruction_);
     std::erase(read, guard.predicate);
-    if (guard) watch({guard.predicate}, false, std::nullopt);
-    watch(read, false, guard_);
+    watch(read, false);
   }
   if (ends_segment(instruction_->opcode)) return lower_branching();
   if (!lower_contraction() && !lower_by_opcode()) refuse_instruction();
   commit_assignments();
-  if (observable) watch(ptx::registers_written(*instruction_), true, guard_);
+  if (observable) watch(ptx::registers_written(*instruction_), true);
 }
 
 // A multiply and an add that ptxas contracts still count as the two instructions that they are.
@@ -301,13 +302,16 @@ void Lowering::commit_assignments() {
   assignments_.clear();
 }
 
-void Lowering::watch(const std::vector<ptx::RegisterId>& registers, bool written,
-                     std::optional<Value> guard) {
-  for (const ptx::RegisterId reg : registers) {
-    service(written ? services::watch_write : services::watch_read,
-            {registers_[reg], guard.value_or(constant(1, Width::b1))});
-    last_site().number = reg;
-  }
+void Lowering::watch(const std::vector<ptx::RegisterId>& registers, bool written) {
+  for (const ptx::RegisterId reg : registers)
+    report(written ? reports::register_written : reports::register_read, {registers_[reg]}).number =
+        reg;
+}
+
+Site& Lowering::report(Handler handler, std::vector<Value> sources) {
+  sources.insert(sources.begin(), guard_.value_or(constant(1, Width::b1)));
+  emit(Micro::Kind::report, {}, std::move(sources)).handler = handler;
+  return last_site();
 }
 
 Micro& Lowering::emit(Micro::Kind kind, std::vector<Value> results, std::vector<Value> sources) {

@@ -1,6 +1,7 @@
 // PTX functions to micro-operations. The class is spread over lower*.cpp by kind of instruction.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,6 +24,7 @@ struct Decoding {
   const KernelLayout& layout;
   Uniforms& uniforms;
   Code& code;
+  std::map<VariableKey, std::uint64_t>& addresses;  // of the variables named; see PlacedVariable
 };
 
 constexpr Width width_of(ptx::Type type) {
@@ -62,8 +64,8 @@ class Lowering final : private Builder {
   bool lower_contraction();
   void cut_between_store_and_load();
   void commit_assignments();
-  void watch(const std::vector<ptx::RegisterId>& registers, bool written,
-             std::optional<Value> guard);
+  void watch(const std::vector<ptx::RegisterId>& registers, bool written);
+  Site& report(Handler handler, std::vector<Value> sources = {});
   Value resize(Value value, Width width);
   Value high_half_of(const ptx::Operand& wide_register) const;
   Micro& emit(Micro::Kind kind, std::vector<Value> results, std::vector<Value> sources);
@@ -95,6 +97,7 @@ class Lowering final : private Builder {
   void assign_data(const ptx::Operand& destination, const std::vector<Value>& values,
                    ptx::Type type);
   void poll(const Address& address, Value result, bool is_atomic);
+  Ordering ordering() const;
   void order_memory(bool after_access);
   bool lower_load();
   bool lower_store();
@@ -166,7 +169,7 @@ class Lowering final : private Builder {
   bool is_open_ = false;               // the last segment has no exit yet
   Value carry_;
 
-  Place place_;
+  ptx::Place place_;
   const ptx::Instruction* instruction_ = nullptr;
   std::optional<Value> guard_;
   std::vector<Assignment> assignments_;

@@ -102,7 +102,7 @@ void Lowering::lower_branching() {
   if (!lower_transfer()) refuse_instruction();
   if (!is_open_) return;
   commit_assignments();
-  if (decoding_.code.observable) watch(ptx::registers_written(*instruction_), true, std::nullopt);
+  if (decoding_.code.observable) watch(ptx::registers_written(*instruction_), true);
   if (ends_block) return end_segment(Exit::trap);  // a function that must not return did
   if (!guard) return;
   continue_after(Exit::jump);

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "engine/decode/lower.hpp"
+#include "engine/run/reports.hpp"
 #include "engine/run/services.hpp"
 
 namespace lanewise::engine {
@@ -50,14 +51,24 @@ bool Lowering::lower_mbarrier() {
            Type::u32);
     return true;
   }
-  // An asynchronous copy is over at once. Without .noinc its arrival only undoes its own increment.
   const bool is_copy = instruction_->opcode == ptx::Opcode::cp;
-  if (is_copy && !has(Modifier::noinc)) return true;
   const bool waits = has(Modifier::test_wait) || has(Modifier::try_wait);
   const bool arrives = has(Modifier::arrive) || has(Modifier::arrive_drop);
   const std::size_t first = waits || (arrives && !is_copy) ? 1 : 0;
   Address at = address(operand(first), instruction_->space);
   at.counted = false;
+  using enum MbarrierEvent::Kind;
+  const auto report_as = [&](MbarrierEvent::Kind kind, std::vector<Value> states) {
+    states.insert(states.begin(), {at.index, constant(at.offset, Width::b64)});
+    Site& site = report(reports::mbarrier, std::move(states));
+    site.number = static_cast<std::uint32_t>(kind);
+    site.ordering = ordering();
+  };
+  // An asynchronous copy is over at once. Without .noinc its arrival only undoes its own increment.
+  if (is_copy && !has(Modifier::noinc)) {
+    report_as(arrive_after_copies, {});
+    return true;
+  }
   const bool has_number = instruction_->operands.size() > first + 1;
   const Type number_type = waits && !has(Modifier::parity) ? Type::b64 : Type::u32;
   const Value number =
@@ -70,6 +81,7 @@ bool Lowering::lower_mbarrier() {
       state = load(at, sizeof(Barrier), 1)[0];
       service(services::poll_load, {at.index, state});
     });
+    report_as(wait, {state, number});
     const Value changed = apply(Primitive::xor_32, {resize(state, Width::b32), number});
     assign(operand(0), apply(Primitive::less_u32, {zero, apply(Primitive::and_32, {changed, one})}),
            Type::pred);
@@ -92,6 +104,7 @@ bool Lowering::lower_mbarrier() {
                                            : has(Modifier::arrive_drop) ? update<true>
                                                                         : update<false>;
   });
+  if (sets || arrives) report_as(sets ? reset : is_copy ? arrive_after_copies : arrive, {state});
   if (first == 1) assign(operand(0), state, Type::b64);
   return true;
 }

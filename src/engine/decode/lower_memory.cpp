@@ -6,6 +6,7 @@
 #include "engine/decode/atomic_functions.hpp"
 #include "engine/decode/lower.hpp"
 #include "engine/run/bulk_store.hpp"
+#include "engine/run/reports.hpp"
 #include "engine/run/services.hpp"
 
 namespace lanewise::engine {
@@ -48,8 +49,9 @@ AccessSpace access_space(Space space) {
 Value Lowering::address_of_variable(const ptx::Operand& operand) {
   const VariableKey key = key_of(operand, place_.function);
   const ptx::Variable& variable = variable_at(decoding_.module, key);
-  const auto at = [&](std::uint64_t address) {
-    return constant(address + operand.value, Width::b64);
+  const auto at = [&](std::uint64_t address, std::uint64_t window = 0) {
+    decoding_.addresses[key] = address;
+    return constant(address - window + operand.value, Width::b64);
   };
   if (variable.type == Type::texref || variable.type == Type::samplerref ||
       variable.type == Type::surfref) {
@@ -68,8 +70,8 @@ Value Lowering::address_of_variable(const ptx::Operand& operand) {
     refuse(fmt::format("the variable '{}' is declared but has no storage", variable.name),
            "link the file that defines it, with its PTX");
   }
-  return at(storage->begin -
-            (variable.space == Space::constant ? decoding_.symbols.constants().begin : 0));
+  return at(storage->begin,
+            variable.space == Space::constant ? decoding_.symbols.constants().begin : 0);
 }
 
 // What is added to an address in a space to make it generic.
@@ -100,6 +102,7 @@ Lowering::Address Lowering::address(const ptx::Operand& operand, Space space) {
     if (in_frame && !frame_.is_kernel_parameter(operand.id)) {
       Address result = frame_address(frame_.range_of(operand.id).offset + operand.value);
       result.counted = own == Space::local;
+      decoding_.addresses[key_of(operand, place_.function)] = frame_.range_of(operand.id).offset;
       return result;
     }
     space = own;
@@ -133,19 +136,27 @@ void Lowering::emit_access(Micro::Kind kind, const Address& address, unsigned el
   sources.insert(sources.end(), data.begin(), data.end());
   emit(kind, std::move(results), std::move(sources));
   Access& access = last_site().access;
+  access.kind = kind == Micro::Kind::load    ? AccessKind::load
+                : kind == Micro::Kind::store ? AccessKind::store
+                                             : AccessKind::atomic;
   access.space = address.space;
   access.element_bytes = element_bytes;
   access.elements = elements;
   access.offset = address.offset;
   access.signed_index = access.wraps();  // either is right, and a negative index is the likelier
   if (address.counted) count_access(last_site(), address.space);
+  if (address.space == AccessSpace::frame) return;  // it may be no instruction's
+  last_site().ordering = ordering();
+  if (instruction_->opcode == ptx::Opcode::cp) access.form = AccessForm::async_copy;
+  if (instruction_->opcode == ptx::Opcode::mbarrier || has(Modifier::mbarrier))
+    access.form = AccessForm::mbarrier;
 }
 
 void Lowering::count_access(Site& site, AccessSpace space) {
   CountLayout& layout = decoding_.code.layout;
   site.access.space = space;
   site.access.tally = layout.size;
-  layout.accesses.push_back({place_.function, place_.block, place_.instruction, layout.size});
+  layout.accesses.push_back({place_, layout.size});
   layout.size += CountLayout::kAccessTallies;
 }
 
@@ -210,6 +221,35 @@ void Lowering::poll(const Address& address, Value result, bool is_atomic) {
   if (std::ranges::none_of(ptx::elements_of(operand(0)), is_used)) return;
   decoding_.code.polls = true;
   service(is_atomic ? services::poll_atomic : services::poll_load, {address.index, result});
+}
+
+Ordering Lowering::ordering() const {
+  using enum Ordering::Order;
+  using enum Ordering::Scope;
+  Ordering result;
+  switch (instruction_->opcode) {
+    case ptx::Opcode::atom:
+    case ptx::Opcode::red: result = {relaxed, gpu}; break;
+    case ptx::Opcode::membar: result = {sc, gpu}; break;
+    case ptx::Opcode::fence: result = {acq_rel, gpu}; break;
+    default:
+      if (has(Modifier::volatile_)) result = {volatile_, sys};
+      if (has(Modifier::expect_tx) || has(Modifier::complete_tx)) result = {relaxed, cta};
+      if (has(Modifier::arrive) || has(Modifier::arrive_drop)) result = {release, cta};
+      if (has(Modifier::test_wait) || has(Modifier::try_wait)) result = {acquire, cta};
+  }
+  constexpr std::pair<Modifier, Ordering::Order> kOrders[] = {{Modifier::relaxed, relaxed},
+                                                              {Modifier::acquire, acquire},
+                                                              {Modifier::release, release},
+                                                              {Modifier::acq_rel, acq_rel},
+                                                              {Modifier::sc, sc}};
+  constexpr std::pair<Modifier, Ordering::Scope> kScopes[] = {{Modifier::cta, cta},
+                                                              {Modifier::cluster, cluster},
+                                                              {Modifier::gpu, gpu},
+                                                              {Modifier::sys, sys}};
+  for (const auto& [modifier, order] : kOrders) result.order = has(modifier) ? order : result.order;
+  for (const auto& [modifier, scope] : kScopes) result.scope = has(modifier) ? scope : result.scope;
+  return result;
 }
 
 void Lowering::order_memory(bool after_access) {
@@ -298,8 +338,10 @@ bool Lowering::lower_atomic() {
 bool Lowering::lower_async_copy() {
   if (!has(Modifier::async) || has(Modifier::bulk) || has(Modifier::reduce)) return false;
   if (has(Modifier::mbarrier)) return lower_mbarrier();
-  if (has(Modifier::commit_group) || has(Modifier::wait_group) || has(Modifier::wait_all))
+  if (has(Modifier::commit_group) || has(Modifier::wait_group) || has(Modifier::wait_all)) {
+    report(reports::copy_group);
     return true;
+  }
   const std::int64_t bytes = operand(2).value;
   if (operand(2).kind != Kind::integer || (bytes != 4 && bytes != 8 && bytes != 16)) return false;
   std::vector<Value> to_read;
@@ -389,9 +431,11 @@ bool Lowering::lower_wide_move() {
 
 // A block's threads run on one host thread, so only a wider scope needs the host's fence.
 bool Lowering::lower_fence() {
-  if (has(Modifier::cta) || has(Modifier::proxy)) return true;
-  const bool is_total = instruction_->opcode == ptx::Opcode::membar || has(Modifier::sc);
-  service(is_total ? services::full_fence : services::light_fence, {});
+  if (has(Modifier::proxy)) return true;
+  report(reports::fence).ordering = ordering();
+  if (has(Modifier::cta)) return true;
+  service(ordering().order == Ordering::Order::sc ? services::full_fence : services::light_fence,
+          {});
   return true;
 }
 

@@ -29,6 +29,7 @@ struct Micro {
     narrow,  // up to the next `widen`, only the lanes where its source holds run
     widen,
     service,  // `handler` does the work, and finds its operands in its site
+    report,   // a service that runs only in blocks with listeners
     exit,     // the last of every segment
   };
 
@@ -78,6 +79,11 @@ inline Micro make_copy(Value to, Value from) {
 
 inline bool is_pure(const Micro& micro) {
   return micro.kind == Micro::Kind::primitive || micro.kind == Micro::Kind::lane_id;
+}
+
+inline bool is_access(const Micro& micro) {
+  return micro.kind == Micro::Kind::load || micro.kind == Micro::Kind::store ||
+         micro.kind == Micro::Kind::atomic;
 }
 
 inline bool is_copy(const Micro& micro) {

@@ -11,11 +11,6 @@ namespace {
 
 constexpr std::uint64_t kMaxScale = 1 << 16;
 
-bool is_access(const Micro& micro) {
-  return micro.kind == Micro::Kind::load || micro.kind == Micro::Kind::store ||
-         micro.kind == Micro::Kind::atomic;
-}
-
 // Adds a uniform term of the index to the base.
 void move_to_base(Micro& micro, const Access& access, Value term, Uniforms& uniforms) {
   if (term.width == Width::b32) {

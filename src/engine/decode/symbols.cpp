@@ -136,6 +136,8 @@ std::uint64_t Symbols::address_of(const ptx::Relocation& relocation, ptx::Functi
 void Symbols::initialize() const {
   for (const auto& [key, region] : variables_) {
     const ptx::Variable& variable = variable_at(module_, key);
+    for (Listener* const listener : memory_.listeners())
+      listener->on_transfer({region.begin, {}, region.size});
     auto* bytes = reinterpret_cast<std::uint8_t*>(region.begin);
     // Pages that are still untouched stay so.
     std::fill(std::find_if(bytes, bytes + region.size, [](std::uint8_t byte) { return byte != 0; }),

@@ -55,21 +55,18 @@ void count_wavefronts(const Call& call, const Rows& rows, unsigned count,
   call.context.count(call.site.access, kSharedTraffic, {1, wavefronts.count, wavefronts.ideal});
 }
 
-void count_sectors(const Call& call, const Rows& rows, unsigned count, unsigned row_bytes,
-                   bool is_store) {
-  std::array<std::uint64_t, Matrix::kMaxBytes / kSectorBytes + kWarpSize> sectors;
-  unsigned size = 0;
+void count_sectors(const Call& call, const Rows& rows, unsigned count, unsigned row_bytes) {
+  std::uint64_t sectors = 0;
+  std::uint64_t counted_end = 0;  // rows ascend, so a sector can only repeat at once
   for (std::byte* const start : std::span(rows.starts).first(count)) {
     if (start == nullptr) continue;
     const auto address = reinterpret_cast<std::uint64_t>(start);
-    // Rows ascend, so a sector can only repeat at once.
-    for (std::uint64_t sector = address & -std::uint64_t{kSectorBytes};
-         sector < address + row_bytes; sector += kSectorBytes) {
-      if (size == 0 || sector > sectors[size - 1]) sectors[size++] = sector;
-    }
+    const std::uint64_t end = divide_up<std::uint64_t>(address + row_bytes, kSectorBytes);
+    sectors += end - std::max(address / kSectorBytes, counted_end);
+    counted_end = end;
   }
-  count_global(call.context, call.site, std::span(sectors).first(size),
-               divide_up(count * row_bytes, kSectorBytes), is_store);
+  const std::uint64_t ideal = divide_up(count * row_bytes, kSectorBytes);
+  call.context.count(call.site.access, kGlobalTraffic, {1, sectors, std::min(ideal, sectors)});
 }
 
 // A load that is allowed to stray reads zeros.
@@ -108,7 +105,7 @@ void access_fragment(const Call& call, const Storage& storage, Matrix& matrix, b
     count_wavefronts(call, rows, count,
                      {row_bytes, fragment.bits, fragment.role == Role::accumulator});
   } else {
-    count_sectors(call, rows, count, row_bytes, is_store);
+    count_sectors(call, rows, count, row_bytes);
   }
   move_rows(rows, count, row_bytes, matrix.bytes.data(), is_store);
 }

@@ -11,8 +11,8 @@
 #include "engine/run/bad_address.hpp"
 #include "engine/run/faults.hpp"
 #include "engine/run/grid.hpp"
+#include "engine/run/reports.hpp"
 #include "engine/run/widened_atomics.hpp"
-#include "engine/tracer.hpp"
 #include "support/align.hpp"
 
 namespace lanewise::engine {
@@ -22,8 +22,6 @@ constexpr unsigned kMaxBytes = 32;
 constexpr unsigned kWordBytes = 4;
 
 using Buffer = std::array<std::byte, kMaxBytes + sizeof(std::uint64_t)>;
-
-enum class Verb : std::uint8_t { load, store, atomic };
 
 // With a fixed size, an aligned copy of up to 16 bytes is one move on the host. Scans that publish
 // a flag and a value together rely on that.
@@ -58,12 +56,13 @@ class Distinct {
 // One warp-level access: finds and checks each lane's bytes.
 class Request {
  public:
-  Request(Context& context, const Place& place, AccessSpace space, unsigned bytes, Verb verb)
-      : context_(context), place_(place), space_(space), bytes_(bytes), verb_(verb) {}
+  Request(Context& context, const ptx::Place& place, AccessSpace space, unsigned bytes,
+          AccessKind kind)
+      : context_(context), place_(place), space_(space), bytes_(bytes), kind_(kind) {}
 
   // The lanes of an instruction.
-  Request(Context& context, const Site& site, Registers registers, LaneMask mask, Verb verb)
-      : Request(context, site.place, site.access.space, site.access.bytes(), verb) {
+  Request(Context& context, const Site& site, Registers registers, LaneMask mask)
+      : Request(context, site.place, site.access.space, site.access.bytes(), site.access.kind) {
     const Access& access = site.access;
     const Slot index = site.sources[Access::kIndex];
     std::uint64_t base = registers.read(site.sources[Access::kBase], 0) + access.offset;
@@ -96,7 +95,8 @@ class Request {
       local_ |= lane_bit(lane);
     } else {
       if (!holds(region_, address, bytes))
-        region_ = find_region(context_, address, space, verb_ != Verb::load).value_or(Region{});
+        region_ =
+            find_region(context_, address, space, kind_ != AccessKind::load).value_or(Region{});
       if (!holds(region_, address, bytes) && !admit_widened(lane, address, space))
         return stray([&] { return outside_regions(lane, address); });
       global_ |= lane_bit(lane);
@@ -132,7 +132,7 @@ class Request {
 
   [[noreturn, gnu::noinline]] void raise_overrun(unsigned lane, std::uint32_t changed_bits) const {
     const std::uint64_t address = addresses_[lane] + std::countr_zero(changed_bits) / 8;
-    const Request byte(context_, place_, space_, 1, verb_);
+    const Request byte(context_, place_, space_, 1, kind_);
     raise(context_, is_global(lane) ? byte.outside_regions(lane, address)
                                     : byte.outside_window(lane, address, true));
   }
@@ -155,7 +155,6 @@ class Request {
   }
 
   void count(const Access& access) const {
-    if (context_.tracer != nullptr && context_.tracer->wants_accesses) trace();
     if (access.tally == ptx::kNone) return;
     const auto count_request = [&](CountedSpace space, unsigned passes, unsigned ideal) {
       context_.count(access, space, {1, passes, std::min(passes, ideal)});
@@ -168,7 +167,7 @@ class Request {
     }
     if (shared_ != 0) {
       const analysis::Wavefronts wavefronts =
-          analysis::count_wavefronts(addresses_, shared_, bytes_, verb_ == Verb::load);
+          analysis::count_wavefronts(addresses_, shared_, bytes_, kind_ == AccessKind::load);
       count_request(kSharedTraffic, wavefronts.count, wavefronts.ideal);
     }
     if (local_ != 0) {  // a sector holds one word of each of eight lanes
@@ -179,6 +178,25 @@ class Request {
       const unsigned words = divide_up(bytes_, kBankBytes);
       count_request(kLocalTraffic, words * sectors.size(),
                     words * divide_up(count_lanes(local_), kLanesInSector));
+    }
+  }
+
+  // Uncounted accesses to a frame are those to the arguments of calls.
+  void report(AccessForm form, Ordering ordering = {}, bool is_counted = true,
+              std::span<const AccessEvent::Data> data = {}) const {
+    using enum AccessEvent::Space;
+    for (const auto& [space, lanes] :
+         {std::pair{shared, shared_},
+          {space_ == AccessSpace::constant ? constant : global, global_},
+          {is_counted || space_ != AccessSpace::frame ? local : argument, local_}}) {
+      if (lanes == 0) continue;
+      PerLane<AccessEvent::Part> parts;
+      unsigned count = 0;
+      for (const unsigned lane : LanesOf{lanes})
+        parts[count++] = {addresses_[lane], sizes_[lane], lane};
+      const WarpEvent at{place_, 0, form == AccessForm::matrix ? kAllLanes : lanes};
+      report_access(context_, {at, kind_, space, form, ordering, bytes_,
+                               std::span(parts).first(count), data});
     }
   }
 
@@ -195,7 +213,7 @@ class Request {
       const bool is_own =
           space == AccessSpace::shared
               ? address + byte < context_.shared_bytes
-              : find_region(context_, address + byte, space, verb_ != Verb::load).has_value();
+              : find_region(context_, address + byte, space, kind_ != AccessKind::load).has_value();
       has_own |= is_own;
       if (!is_own) foreign |= 0xFFU << 8 * byte;
     }
@@ -205,44 +223,25 @@ class Request {
     return true;
   }
 
-  [[gnu::noinline]] void trace() const {
-    using Kind = TracedAccess::Kind;
-    const auto report = [&](Kind kind, LaneMask lanes) {
-      PerLane<std::uint64_t> addresses;
-      unsigned count = 0;
-      for (const unsigned lane : LanesOf{lanes}) addresses[count++] = addresses_[lane];
-      if (count == 0) return;
-      context_.tracer->on_access({place_.function, place_.block, place_.instruction, kind,
-                                  context_.warp->index, bytes_, lanes,
-                                  std::span(addresses.data(), count)});
-    };
-    if (verb_ == Verb::atomic) report(Kind::shared_atomic, shared_);
-    report(space_ == AccessSpace::constant ? Kind::constant
-           : verb_ == Verb::load           ? Kind::load
-           : verb_ == Verb::store          ? Kind::store
-                                           : Kind::atomic,
-           global_);
-  }
-
   std::string what() const {
     return fmt::format("{} of {} byte{}",
-                       verb_ == Verb::load    ? "load"
-                       : verb_ == Verb::store ? "store"
-                                              : "atomic access",
+                       kind_ == AccessKind::load    ? "load"
+                       : kind_ == AccessKind::store ? "store"
+                                                    : "atomic access",
                        bytes_, bytes_ == 1 ? "" : "s");
   }
 
   // A load that is allowed to stray leaves its lane out of the request.
   template <typename Describe>
   [[gnu::noinline]] void stray(Describe describe_problem) const {
-    const bool is_allowed = verb_ == Verb::load && context_.grid->launch().allow_stray_loads;
+    const bool is_allowed = kind_ == AccessKind::load && context_.grid->launch().allow_stray_loads;
     if (is_allowed && !is_first_warning(context_, place_)) return;
     Problem problem = describe_problem();
     if (is_allowed) {
       problem.cause += "; it reads zeros";
       return warn(context_, std::move(problem));
     }
-    if (verb_ == Verb::load)
+    if (kind_ == AccessKind::load)
       problem.fix += "; if the value is never used, --allow-stray-loads lets the kernel go on";
     raise(context_, std::move(problem));
   }
@@ -262,16 +261,17 @@ class Request {
   }
 
   Problem outside_regions(unsigned lane, std::uint64_t address) const {
-    auto [cause, fix] = diagnose_address(context_, what(), address, space_, verb_ != Verb::load);
+    auto [cause, fix] =
+        diagnose_address(context_, what(), address, space_, kind_ != AccessKind::load);
     return {FaultKind::illegal_address, place_, lane, std::move(cause), std::move(fix)};
   }
 
   Context& context_;
-  const Place& place_;
+  const ptx::Place& place_;
   AccessSpace space_;
   unsigned bytes_;
   unsigned alignment_ = bytes_;
-  Verb verb_;
+  AccessKind kind_;
   Region region_;
   LaneMask global_ = 0;
   LaneMask shared_ = 0;
@@ -359,7 +359,7 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
 [[gnu::noinline]] void run_load(const Op* op, Registers registers, LaneMask mask,
                                 Context& context) {
   const Site& site = context.site_of(op);
-  const Request request(context, site, registers, mask, Verb::load);
+  const Request request(context, site, registers, mask);
   request.count(site.access);
   for (const unsigned lane : LanesOf{mask}) {
     Buffer buffer{};
@@ -375,7 +375,7 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
 [[gnu::noinline]] void run_store(const Op* op, Registers registers, LaneMask mask,
                                  Context& context) {
   const Site& site = context.site_of(op);
-  const Request request(context, site, registers, mask, Verb::store);
+  const Request request(context, site, registers, mask);
   request.count(site.access);
   for (const unsigned lane : LanesOf{mask})
     request.transfer<true>(lane, pack(site, registers, lane, Access::kData).data());
@@ -384,7 +384,7 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
 [[gnu::noinline]] void run_atomic(const Op* op, Registers registers, LaneMask mask,
                                   Context& context) {
   const Site& site = context.site_of(op);
-  const Request request(context, site, registers, mask, Verb::atomic);
+  const Request request(context, site, registers, mask);
   for (const unsigned lane : LanesOf{mask}) {
     if (!request.is_local(lane)) continue;
     raise(context, {FaultKind::illegal_address_space, site.place, lane,
@@ -411,7 +411,35 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
   }
 }
 
+[[gnu::noinline]] void announce(const Op* op, Registers registers, LaneMask mask,
+                                Context& context) {
+  const Site& site = context.site_of(op);
+  const Access& access = site.access;
+  const EventSet kinds = access.kind == AccessKind::atomic ? events::kAtomics
+                         : access.space == AccessSpace::generic
+                             ? events::kAccesses & ~events::kAtomics
+                         : access.space < AccessSpace::shared  ? events::kGlobal
+                         : access.space == AccessSpace::shared ? events::kShared
+                                                               : events::kLocal;
+  if (!is_wanted(context, kinds)) return;
+  PerLane<AccessEvent::Data> data;
+  const bool has_data = access.kind != AccessKind::load && is_wanted(context, events::kData);
+  for (const unsigned lane : LanesOf{has_data ? mask : 0}) {
+    data[lane] = {};
+    std::memcpy(data[lane].data(), pack(site, registers, lane, Access::kData).data(),
+                access.bytes());
+  }
+  Request(context, site, registers, mask)
+      .report(access.form, site.ordering, access.tally != ptx::kNone,
+              std::span(data).first(has_data ? kWarpSize : 0));
+}
+
 }  // namespace
+
+void announce_access(LANEWISE_HANDLER_PARAMETERS) {
+  announce(op, {frame, uniforms}, mask, *context);
+  LANEWISE_NEXT;
+}
 
 void load_by_lane(LANEWISE_HANDLER_PARAMETERS) {
   run_load(op, {frame, uniforms}, mask, *context);
@@ -448,7 +476,7 @@ Rows locate_rows(Context& context, const Site& site, std::span<const std::uint64
                  unsigned row_bytes, bool is_store) {
   constexpr unsigned kRowAlignment = 16;
   Request request(context, site.place, site.access.space, row_bytes,
-                  is_store ? Verb::store : Verb::load);
+                  is_store ? AccessKind::store : AccessKind::load);
   request.align_to(std::min(row_bytes, kRowAlignment));
   Rows rows;
   for (unsigned row = 0; row < addresses.size(); ++row) {
@@ -461,26 +489,15 @@ Rows locate_rows(Context& context, const Site& site, std::span<const std::uint64
     rows.starts[row] = is_valid ? request.host_address(row) : nullptr;
     (request.is_global(row) ? rows.in_global : rows.in_shared) |= is_valid;
   }
+  if (is_wanted(context, events::kAccesses)) request.report(AccessForm::matrix);
   return rows;
 }
 
-void count_global(Context& context, const Site& site, std::span<const std::uint64_t> sectors,
-                  std::size_t ideal, bool is_store) {
-  context.count(site.access, kGlobalTraffic, {1, sectors.size(), std::min(ideal, sectors.size())});
-  if (context.tracer == nullptr || !context.tracer->wants_accesses) return;
-  for (std::size_t first = 0; first < sectors.size(); first += kWarpSize) {
-    const auto part =
-        sectors.subspan(first, std::min<std::size_t>(kWarpSize, sectors.size() - first));
-    context.tracer->on_access({site.place.function, site.place.block, site.place.instruction,
-                               is_store ? TracedAccess::Kind::store : TracedAccess::Kind::load,
-                               context.warp->index, kSectorBytes, first_lanes(part.size()), part});
-  }
-}
-
-std::uint64_t read_generic(Context& context, const Place& place, unsigned lane,
+std::uint64_t read_generic(Context& context, const ptx::Place& place, unsigned lane,
                            std::uint64_t address, unsigned bytes) {
-  Request request(context, place, AccessSpace::generic, bytes, Verb::load);
+  Request request(context, place, AccessSpace::generic, bytes, AccessKind::load);
   request.add(lane, address, bytes);
+  if (is_wanted(context, events::kAccesses)) request.report(AccessForm::printf);
   Buffer buffer{};
   if (request.lanes() != 0) request.transfer<false>(lane, buffer.data());
   return element_of(buffer, 0, bytes);

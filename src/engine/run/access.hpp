@@ -14,6 +14,10 @@ void load_by_lane(LANEWISE_HANDLER_PARAMETERS);
 void store_by_lane(LANEWISE_HANDLER_PARAMETERS);
 void atomic_by_lane(LANEWISE_HANDLER_PARAMETERS);
 
+// In Code::reporting_ops, before any of those or their vector code: checks the access and reports
+// it.
+void announce_access(LANEWISE_HANDLER_PARAMETERS);
+
 // The region that holds an address, if the access may use it. One on the heap may be freed while
 // the kernel runs, so it must not be remembered.
 std::optional<Region> find_region(Context& context, std::uint64_t address, AccessSpace space,
@@ -26,17 +30,13 @@ struct Rows {
   bool in_global = false;
 };
 
-// Checks up to 32 rows, without counting them. Each starts at a multiple of 16 bytes, or of its
-// size.
+// Checks and reports up to 32 rows, without counting them. Each starts at a multiple of 16 bytes,
+// or of its size.
 Rows locate_rows(Context& context, const Site& site, std::span<const std::uint64_t> addresses,
                  unsigned row_bytes, bool is_store);
 
-// Counts and traces one request to global memory, given the addresses of its distinct sectors.
-void count_global(Context& context, const Site& site, std::span<const std::uint64_t> sectors,
-                  std::size_t ideal, bool is_store);
-
 // Reads 1, 4 or 8 bytes at a generic address for one lane, without counting them.
-std::uint64_t read_generic(Context& context, const Place& place, unsigned lane,
+std::uint64_t read_generic(Context& context, const ptx::Place& place, unsigned lane,
                            std::uint64_t address, unsigned bytes);
 
 }  // namespace lanewise::engine

@@ -33,7 +33,7 @@ void Block::start(std::uint64_t index) {
   const Launch& launch = context_.grid->launch();
   const Dim3 at = coordinates(index, launch.grid);
   index_ = index;
-  if (launch.tracer != nullptr) tracer_ = launch.tracer->trace_block(index);
+  if (!context_.grid->listeners().empty()) listeners_.start(*context_.grid, index);
   uniforms_[kBlockIndex] = at.x;
   uniforms_[kBlockIndex + 1] = at.y;
   uniforms_[kBlockIndex + 2] = at.z;
@@ -48,7 +48,7 @@ void Block::start(std::uint64_t index) {
 
 void Block::select() {
   context_.block = index_;
-  context_.tracer = tracer_.get();
+  context_.listeners = listeners_.empty() ? nullptr : &listeners_;
   context_.uniforms = uniforms_.data();
   context_.shared = reinterpret_cast<std::byte*>(shared_.data());
 }
@@ -66,7 +66,7 @@ Block::Status Block::run() {
     };
     for (WarpSet left = runnable_; left != 0;) {
       const unsigned first = first_lane(left);
-      const unsigned in_a_row = tracer_ ? 1 : std::countr_one(left >> first);
+      const unsigned in_a_row = listeners_.empty() ? std::countr_one(left >> first) : 1;
       Gang gang(context_, std::span(warps_).subspan(first, in_a_row));
       const WarpSet members = first_lanes(std::max(gang.size(), 1U)) << first;
       left &= ~members;
@@ -77,7 +77,7 @@ Block::Status Block::run() {
       for (const unsigned warp : LanesOf{members}) note(warps_[warp].run(), lane_bit(warp));
     }
     if (live_ == 0) {
-      if (tracer_) tracer_->finish();
+      if (!listeners_.empty()) listeners_.end();
       return Status::finished;
     }
     if (runnable_ == 0) report_deadlock();
@@ -124,7 +124,10 @@ void Block::release_if_complete(unsigned id) {
   for (const unsigned warp : LanesOf{barrier.waiting})
     warps_[warp].leave_barrier(barrier.threads, barrier.votes);
   runnable_ |= barrier.waiting;
-  if (tracer_) tracer_->on_barrier();
+  if (listeners_.want(events::kBarriers)) {
+    listeners_.tell(events::kBarriers, &BlockListener::on_barrier_release,
+                    {id, barrier.arrived, barrier.waiting});
+  }
   barrier = {};
   barriers_in_use_ &= ~(1U << id);
 }
@@ -134,7 +137,7 @@ void Block::report_deadlock() {
   for (const unsigned id : LanesOf{barriers_in_use_}) {
     const Barrier& barrier = barriers_[id];
     if (barrier.waiting == 0) continue;
-    const Place place =
+    const ptx::Place place =
         warps_[first_lane(barrier.waiting)].problem_here(FaultKind::deadlock, {}, {}).place;
     const unsigned expected =
         barrier.expected_threads != 0 ? barrier.expected_threads : count_lanes(live_) * kWarpSize;

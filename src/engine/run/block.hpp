@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/run/reports.hpp"
 #include "engine/run/warp.hpp"
-#include "engine/tracer.hpp"
 
 namespace lanewise::engine {
 
@@ -55,7 +55,7 @@ class Block {
   std::vector<CacheLine> shared_;
   std::array<Barrier, kBarriers> barriers_{};
   std::uint32_t barriers_in_use_ = 0;  // a bit for each
-  std::unique_ptr<BlockTracer> tracer_;
+  BlockListeners listeners_;
   std::uint64_t index_ = 0;
   WarpSet live_ = 0;
   WarpSet runnable_ = 0;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/run/faults.hpp"
+#include "engine/run/reports.hpp"
 #include "engine/run/service.hpp"
 #include "support/align.hpp"
 
@@ -14,11 +15,8 @@ namespace lanewise::engine::services {
 namespace {
 
 constexpr std::uint64_t kUnitBytes = 8;
-constexpr std::uint64_t kWavefrontBytes = 128;
 
-using Range = std::pair<std::uint64_t, std::uint64_t>;  // an offset in shared memory, and bytes
-
-Range checked_range(const Call& call, unsigned lane) {
+AccessEvent::Part checked_range(const Call& call, unsigned lane) {
   const std::uint64_t address = call.argument(0, lane);
   const std::uint64_t bytes = call.argument(1, lane);
   const auto fail = [&](FaultKind kind, std::string cause, std::string fix) {
@@ -42,25 +40,35 @@ Range checked_range(const Call& call, unsigned lane) {
          fmt::format("misaligned st.bulk of {} bytes at offset {} of shared memory", bytes, offset),
          "make the address and the size multiples of 8");
   }
-  return {offset, bytes};
+  return {offset, static_cast<std::uint32_t>(bytes), lane};
 }
 
 }  // namespace
 
 // Lanes that name the same range share one store. Consecutive bytes have no bank conflicts.
 LANEWISE_SERVICE(zero_shared) {
-  PerLane<Range> ranges;
-  unsigned count = 0;
-  std::uint64_t wavefronts = 0;
+  PerLane<AccessEvent::Part> parts;
+  AccessEvent event{
+      {call.site.place}, AccessKind::store, AccessEvent::Space::shared, AccessForm::bulk};
   for (const unsigned lane : LanesOf{call.mask}) {
-    const Range range = checked_range(call, lane);
-    const auto [offset, bytes] = range;
-    if (bytes == 0 || std::ranges::count(std::span(ranges).first(count), range) != 0) continue;
-    ranges[count++] = range;
-    std::memset(call.context.shared + offset, 0, bytes);
-    wavefronts += divide_up(bytes, kWavefrontBytes);
+    const AccessEvent::Part part = checked_range(call, lane);
+    const auto is_same = [&](const AccessEvent::Part& other) {
+      return other.address == part.address && other.bytes == part.bytes;
+    };
+    if (part.bytes == 0 || std::ranges::any_of(event.parts, is_same)) continue;
+    parts[event.parts.size()] = part;
+    event.parts = std::span(parts).first(event.parts.size() + 1);
+    event.lanes |= lane_bit(lane);
+    event.bytes = part.bytes;
   }
-  if (count != 0) call.context.count(call.site.access, kSharedTraffic, {1, wavefronts, wavefronts});
+  if (event.parts.empty()) return;
+  if (is_wanted(call.context, events::kShared)) report_access(call.context, event);
+  std::uint64_t wavefronts = 0;
+  for (const AccessEvent::Part& part : event.parts) {
+    std::memset(call.context.shared + part.address, 0, part.bytes);
+    wavefronts += divide_up<std::uint64_t>(part.bytes, kWavefrontBytes);
+  }
+  call.context.count(call.site.access, kSharedTraffic, {1, wavefronts, wavefronts});
 }
 
 }  // namespace lanewise::engine::services

@@ -14,7 +14,7 @@
 
 namespace lanewise::engine {
 
-class BlockTracer;
+class BlockListeners;
 class Grid;
 
 inline constexpr unsigned kSectorBytes = 32;
@@ -142,9 +142,9 @@ struct Context {
   std::array<WarpState*, kMaxGang> gang{};
 
   Grid* grid = nullptr;
-  BlockTracer* tracer = nullptr;  // of the block that runs
-  std::uint64_t block = 0;        // x varies fastest
-  std::uint64_t changes = 0;      // atomics that changed memory
+  BlockListeners* listeners = nullptr;  // of the block that runs; null if it has none
+  std::uint64_t block = 0;              // x varies fastest
+  std::uint64_t changes = 0;            // atomics that changed memory
   std::array<Region, 8> recent_regions{};
   unsigned oldest_region = 0;
 

@@ -14,21 +14,21 @@ namespace {
 constexpr std::size_t kLongestTrace = 12;
 
 // An empty block has no instruction to point at, so its function stands in.
-const ptx::Instruction* instruction_at(const ptx::Function& function, const Place& place) {
+const ptx::Instruction* instruction_if_any(const ptx::Function& function, const ptx::Place& place) {
   const std::vector<ptx::Instruction>& instructions = function.blocks[place.block].instructions;
   return place.instruction < instructions.size() ? &instructions[place.instruction] : nullptr;
 }
 
-Location ptx_location(const ptx::Module& module, const Place& place) {
+Location ptx_location(const ptx::Module& module, const ptx::Place& place) {
   const ptx::Function& function = module.functions[place.function];
-  const ptx::Instruction* instruction = instruction_at(function, place);
+  const ptx::Instruction* instruction = instruction_if_any(function, place);
   return {module.units.at(function.unit),
           instruction != nullptr ? instruction->line : function.line};
 }
 
-std::vector<Location> locations(const ptx::Module& module, const Place& place) {
+std::vector<Location> locations(const ptx::Module& module, const ptx::Place& place) {
   const ptx::Function& function = module.functions[place.function];
-  const ptx::Instruction* instruction = instruction_at(function, place);
+  const ptx::Instruction* instruction = instruction_if_any(function, place);
   if (instruction == nullptr) return {ptx_location(module, place)};
   return ptx::source_locations(module, function, *instruction);
 }
@@ -87,7 +87,7 @@ void raise(const Context& context, Problem problem) {
   throw FaultException{describe(context, std::move(problem))};
 }
 
-bool is_first_warning(const Context& context, const Place& place) {
+bool is_first_warning(const Context& context, const ptx::Place& place) {
   return context.grid->claim_warning(place);
 }
 
@@ -95,7 +95,7 @@ void warn(const Context& context, Problem problem) {
   context.grid->add_warning(describe(context, std::move(problem)));
 }
 
-std::string line_of(const Code& code, const Place& place) {
+std::string line_of(const Code& code, const ptx::Place& place) {
   return to_string(users_line(locations(*code.module, place)));
 }
 

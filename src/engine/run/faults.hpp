@@ -9,7 +9,7 @@ namespace lanewise::engine {
 
 struct Problem {
   FaultKind kind;
-  Place place;
+  ptx::Place place;
   unsigned lane;
   std::string cause;
   std::string fix;
@@ -25,10 +25,10 @@ Fault describe(const Context& context, Problem problem);
 [[noreturn]] void raise(const Context& context, Problem problem);
 
 // Whether the launch has no warning at this place yet. Ask before putting one into words.
-bool is_first_warning(const Context& context, const Place& place);
+bool is_first_warning(const Context& context, const ptx::Place& place);
 void warn(const Context& context, Problem problem);
 
 // "file:line" of the user's code at a place.
-std::string line_of(const Code& code, const Place& place);
+std::string line_of(const Code& code, const ptx::Place& place);
 
 }  // namespace lanewise::engine

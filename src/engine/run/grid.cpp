@@ -41,6 +41,7 @@ std::uint32_t lane_id(LaneId id, unsigned warp, unsigned lane, const Dim3& threa
 Grid::Grid(const Kernel& kernel, const Launch& launch, unsigned threads)
     : kernel_(kernel),
       launch_(launch),
+      listeners_(kernel.code->memory->listeners()),
       blocks_(blocks_to_run(launch)),
       batch_blocks_(std::clamp(blocks_ / (threads * kBatchesPerThread), std::uint64_t{1},
                                kMostBatchThreads / align_up(launch.block.count(), kWarpSize))),
@@ -49,6 +50,7 @@ Grid::Grid(const Kernel& kernel, const Launch& launch, unsigned threads)
       next_progress_(kFirstProgressSeconds) {
   std::ranges::copy(launch.parameters.first(kernel.parameter_bytes),
                     reinterpret_cast<std::byte*>(parameters_.data()));
+  std::ranges::copy(launch.listeners, std::back_inserter(listeners_));
   fill_uniforms();
   fill_lane_ids();
 }
@@ -133,10 +135,9 @@ void Grid::fail(std::uint64_t block, Fault fault) {
   result_.fault = std::move(fault);
 }
 
-bool Grid::claim_warning(const Place& place) {
+bool Grid::claim_warning(const ptx::Place& place) {
   const std::scoped_lock lock(mutex_);
-  return warned_.size() < kMostWarnings &&
-         warned_.insert({place.function, place.block, place.instruction}).second;
+  return warned_.size() < kMostWarnings && warned_.insert(place).second;
 }
 
 void Grid::add_warning(Fault warning) {

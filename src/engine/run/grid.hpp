@@ -55,6 +55,7 @@ class Grid {
 
   const Kernel& kernel() const { return kernel_; }
   const Launch& launch() const { return launch_; }
+  const std::vector<Listener*>& listeners() const { return listeners_; }
   const std::vector<std::uint64_t>& uniforms() const { return uniforms_; }
   const LaneIds* lane_ids(unsigned warp) const { return &lane_ids_[warp]; }
   Standstill& standstill() { return standstill_; }
@@ -85,7 +86,7 @@ class Grid {
   std::uint64_t failed_block() const { return failed_block_.load(std::memory_order_relaxed); }
   bool has_failed() const { return failed_block() != kNoBlock; }
 
-  bool claim_warning(const Place& place);
+  bool claim_warning(const ptx::Place& place);
   void add_warning(Fault warning);
   void print(std::uint64_t block, std::string_view text);
   void add_counts(std::span<const std::uint64_t> tallies);
@@ -102,6 +103,7 @@ class Grid {
 
   const Kernel& kernel_;
   const Launch& launch_;
+  std::vector<Listener*> listeners_;  // the memory's, then the launch's
   std::uint64_t blocks_;
   std::uint64_t batch_blocks_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
@@ -120,7 +122,7 @@ class Grid {
 
   std::mutex mutex_;
   LaunchResult result_;
-  std::set<std::array<std::uint32_t, 3>> warned_;
+  std::set<ptx::Place> warned_;
   std::map<std::uint64_t, std::string> output_;  // by block
   std::size_t output_bytes_ = 0;
 };

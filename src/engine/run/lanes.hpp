@@ -81,4 +81,17 @@ struct Registers {
   }
 };
 
+// Calls visit(value, lanes) for each value that a source has among some lanes.
+template <typename Visit>
+void for_each_value(Registers registers, Slot source, LaneMask lanes, Visit visit) {
+  while (lanes != 0) {
+    const std::uint64_t value = registers.read(source, first_lane(lanes));
+    LaneMask group = 0;
+    for (const unsigned lane : LanesOf{lanes})
+      group |= registers.read(source, lane) == value ? lane_bit(lane) : 0;
+    visit(value, group);
+    lanes &= ~group;
+  }
+}
+
 }  // namespace lanewise::engine

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <atomic>
 
-#include "engine/observer.hpp"
 #include "engine/run/access.hpp"
 #include "engine/run/faults.hpp"
 #include "engine/run/grid.hpp"
 #include "engine/run/printf.hpp"
+#include "engine/run/reports.hpp"
 #include "engine/run/service.hpp"
 #include "engine/run/stack.hpp"
 #include "support/align.hpp"
@@ -41,26 +41,6 @@ void poll(const Call& call, Spin spin, std::uint32_t patience) {
   last.repeats = 0;
   call.context.spin = spin;
   call.context.budget = 0;
-}
-
-void watch(const Call& call, bool written) {
-  Observer* observer = call.context.grid->launch().observer;
-  const Place& place = call.site.place;
-  RegisterEvent event{place.function,
-                      place.block,
-                      place.instruction,
-                      call.site.number,
-                      written,
-                      call.mask & call.registers.predicate(call.site.sources[1]),
-                      call.context.block_index(),
-                      call.context.warp->index};
-  if (observer == nullptr || event.lanes == 0) return;
-  const unsigned bits =
-      ptx::bits_of(call.context.code->module->functions[place.function].registers[event.reg].type);
-  const std::uint64_t kept = bits >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << bits) - 1;
-  for (const unsigned lane : LanesOf{event.lanes})
-    event.values[lane] = call.argument(0, lane) & kept;
-  observer->on_register(event);
 }
 
 }  // namespace
@@ -106,6 +86,13 @@ LANEWISE_SERVICE(grow_stack) {
   bytes = std::min(bytes, kWindowBytes);
   extend_stack(call.context, activation, start + bytes, activation.stack_used + bytes,
                call.site.place, first_lane(call.mask));
+  if (bytes != 0 && is_wanted(call.context, events::kFrames)) {
+    const WarpEvent at{call.site.place, call.context.warp->index, call.mask};
+    call.context.listeners->tell(
+        events::kFrames, &BlockListener::on_frame,
+        {at, FrameEvent::Kind::alloca, at.place.function, static_cast<std::uint32_t>(start),
+         static_cast<std::uint32_t>(bytes)});
+  }
   call.give(start);
 }
 
@@ -185,8 +172,5 @@ LANEWISE_SERVICE(call_missing) {
                      demangle(call.context.code->module->functions[call.site.number].name)),
          "Lanewise has no device runtime (dynamic parallelism); make the call from the host"});
 }
-
-LANEWISE_SERVICE(watch_read) { watch(call, false); }
-LANEWISE_SERVICE(watch_write) { watch(call, true); }
 
 }  // namespace lanewise::engine::services

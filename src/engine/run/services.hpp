@@ -34,8 +34,4 @@ void release(LANEWISE_HANDLER_PARAMETERS);
 void fail_assertion(LANEWISE_HANDLER_PARAMETERS);
 void call_missing(LANEWISE_HANDLER_PARAMETERS);  // the site's number is the function
 
-// (register, guard), for the Observer. The site's number is the register.
-void watch_read(LANEWISE_HANDLER_PARAMETERS);
-void watch_write(LANEWISE_HANDLER_PARAMETERS);
-
 }  // namespace lanewise::engine::services

@@ -28,7 +28,7 @@ void Activations::add(std::uint32_t routine) {
 }
 
 void extend_stack(Context& context, Activation& activation, std::uint64_t local_end,
-                  std::uint64_t stack_used, const Place& place, unsigned lane) {
+                  std::uint64_t stack_used, const ptx::Place& place, unsigned lane) {
   // The driver sets aside what calls without recursion need, on top of the limit.
   const std::uint64_t limit = context.grid->launch().limits.stack_bytes;
   const std::uint64_t set_aside = context.code->stack_without_recursion;

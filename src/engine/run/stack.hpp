@@ -44,7 +44,7 @@ class Activations {
 // Lets an activation of the context's warp use local memory up to `local_end`. Faults if the
 // thread's stack overflows.
 void extend_stack(Context& context, Activation& activation, std::uint64_t local_end,
-                  std::uint64_t stack_used, const Place& place, unsigned lane);
+                  std::uint64_t stack_used, const ptx::Place& place, unsigned lane);
 
 // Copies arguments or results between two frames of the context's warp.
 void copy_between_frames(Context& context, LaneMask lanes, const Activation& from,

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "engine/run/grid.hpp"
-#include "engine/tracer.hpp"
+#include "engine/run/reports.hpp"
 #include "support/align.hpp"
 
 namespace lanewise::engine {
@@ -22,27 +22,6 @@ constexpr unsigned kOutOfPatience = 1000;
 void count_split(std::uint64_t* tallies, const Segment& segment, unsigned groups) {
   tallies[segment.tally + CountLayout::kDivergent] += groups > 1 ? 1 : 0;
   tallies[segment.tally + CountLayout::kExtraGroups] += groups - 1;
-}
-
-// Calls visit(value, lanes) for each value that a source has among some lanes.
-template <typename Visit>
-void for_each_value(Registers registers, Slot source, LaneMask lanes, Visit visit) {
-  while (lanes != 0) {
-    const std::uint64_t value = registers.read(source, first_lane(lanes));
-    LaneMask group = 0;
-    for (const unsigned lane : LanesOf{lanes})
-      group |= registers.read(source, lane) == value ? lane_bit(lane) : 0;
-    visit(value, group);
-    lanes &= ~group;
-  }
-}
-
-// Tells the tracer of a segment, and returns the operations to run for it.
-const Op* trace(Context& context, const Segment& segment, LaneMask lanes) {
-  const Code& code = *context.code;
-  context.tracer->on_run(context.warp->index, lanes, segment.run, code.layout.runs[segment.run]);
-  if (segment.ops == nullptr || !context.tracer->wants_accesses) return segment.ops;
-  return &code.traced_ops[segment.ops - code.ops.data()];
 }
 
 }  // namespace
@@ -93,10 +72,10 @@ Warp::Status Warp::run() {
   return Status::finished;
 }
 
-void Warp::follow() { context_.tracer == nullptr ? follow_path<false>() : follow_path<true>(); }
+void Warp::follow() { context_.listeners == nullptr ? follow_path<false>() : follow_path<true>(); }
 
 // Runs the path until it ends, waits or uses up the budget. This loop is the engine's hottest.
-template <bool kTraced>
+template <bool kReports>
 void Warp::follow_path() {
   Context& context = context_;
   Path& path = path_;
@@ -123,8 +102,9 @@ void Warp::follow_path() {
         path.segment = at;
         return ready_.push_back(path);
       }
-      const Op* const ops = kTraced ? trace(context, segment, lanes) : segment.ops;
+      const Op* const ops = kReports ? report_run(context, segment, lanes) : segment.ops;
       if (ops != nullptr) ops->handler(ops, frame, lanes, context.uniforms, &context);
+      if constexpr (kReports) report_exit(context, segment, lanes);
       if (segment.exit == Exit::branch) {
         const LaneMask taken = lanes_taking(segment, frame) & lanes;
         if (taken == lanes) {
@@ -253,6 +233,8 @@ void Warp::enter(const Path& path, const Segment& segment, std::uint32_t index, 
   callee.local_start = align_up(caller.local_end, routine.local_alignment);
   extend_stack(context_, callee, std::uint64_t{callee.local_start} + routine.local_bytes,
                caller.stack_used + routine.stack_bytes, site.place, first_lane(lanes));
+  if (is_wanted(context_, events::kFrames))
+    report_call(context_, FrameEvent::Kind::call, callee, lanes);
   copy_between_frames(context_, lanes, caller, site.arguments.parameters, callee,
                       routine.signature.parameters);
   ready_.push_back({routine.entry, lanes, path.join, &callee});
@@ -261,6 +243,8 @@ void Warp::enter(const Path& path, const Segment& segment, std::uint32_t index, 
 // Returns whether the path goes on at once: it is the last to come back from its call.
 bool Warp::leave(Path& path) {
   Activation& callee = *path.activation;
+  if (is_wanted(context_, events::kFrames))
+    report_call(context_, FrameEvent::Kind::leave, callee, path.lanes);
   copy_between_frames(context_, path.lanes, callee,
                       context_.code->routines[callee.routine].signature.results, *callee.caller,
                       context_.code->sites[callee.call->site].arguments.results);

@@ -89,7 +89,7 @@ class Warp {
   // warp.cpp
   Status run_paths();
   void follow();
-  template <bool kTraced>
+  template <bool kReports>
   void follow_path();
   bool pass_exit(Path& path, const Segment& segment);
   void split(Path& path, const Segment& segment, LaneMask taken);

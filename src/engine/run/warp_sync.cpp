@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "engine/run/reports.hpp"
 #include "engine/run/warp.hpp"
 
 namespace lanewise::engine {
@@ -88,7 +89,14 @@ void Warp::make_ready(const Path& path) {
 
 // Returns whether all the members were there, so that the path goes on.
 bool Warp::run_collective(const Path& path, const Site& site) {
-  if (site.collective == Collective::sync && path.lanes == live_) return true;
+  const auto report = [&] {
+    if (is_wanted(context_, events::kCollectives))
+      report_collective(context_, site, registers_of(path), path.lanes, path.lanes);
+  };
+  if (site.collective == Collective::sync && path.lanes == live_) {
+    report();
+    return true;
+  }
   Exchange exchange;
   exchange.add(site, registers_of(path), path.lanes);
   const Waiter waiter{path, &site, path.lanes};
@@ -97,6 +105,7 @@ bool Warp::run_collective(const Path& path, const Site& site) {
     waiters_.push_back(waiter);
     return false;
   }
+  report();
   const LaneMask absent = exchange.compute(site, path.lanes);
   exchange.write_results(site, registers_of(path), path.lanes);
   if (absent != 0) check_members(waiter, exchange.named_by(path.lanes), absent, 0);
@@ -129,7 +138,10 @@ void Warp::complete_like(const Site& site) {
   const LaneMask absent = exchange.compute(site, served);
   std::erase_if(waiters_, [&](Waiter& waiter) {
     if (!is_alike(waiter) || (waiter.pending & served) == 0) return false;
-    exchange.write_results(*waiter.site, registers_of(waiter.path), waiter.pending & served);
+    const Registers registers = registers_of(waiter.path);
+    if (is_wanted(context_, events::kCollectives))
+      report_collective(context_, *waiter.site, registers, waiter.pending & served, served);
+    exchange.write_results(*waiter.site, registers, waiter.pending & served);
     check_members(waiter, exchange.named_by(waiter.pending & served), absent, went_on_ & ~live_);
     waiter.pending &= ~served;
     if (waiter.pending == 0) make_ready(waiter.path);

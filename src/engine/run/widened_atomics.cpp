@@ -4,11 +4,11 @@
 
 namespace lanewise::engine {
 
-bool may_be_widened_atomic(const ptx::Module& module, const Place& place) {
+bool may_be_widened_atomic(const ptx::Module& module, const ptx::Place& place) {
   using ptx::Modifier;
   using ptx::Opcode;
   const ptx::Function& function = module.functions[place.function];
-  const ptx::Instruction& access = function.blocks[place.block].instructions[place.instruction];
+  const ptx::Instruction& access = ptx::instruction_at(module, place);
   if (access.opcode == Opcode::atom || access.opcode == Opcode::red) {
     return access.has(Modifier::cas) || access.has(Modifier::and_) || access.has(Modifier::or_) ||
            access.has(Modifier::xor_);

@@ -9,6 +9,6 @@ namespace lanewise::engine {
 
 // Whether a wider access can be a part of such an atomic: a compare-and-swap, a bitwise atomic, an
 // atomic load, or the load that starts a compare-and-swap loop.
-bool may_be_widened_atomic(const ptx::Module& module, const Place& place);
+bool may_be_widened_atomic(const ptx::Module& module, const ptx::Place& place);
 
 }  // namespace lanewise::engine

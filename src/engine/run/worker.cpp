@@ -83,7 +83,7 @@ class Worker {
     });
     const std::size_t finished = before - resident_.size();
     unreported_ += finished;
-    if (finished != 0 && grid_.launch().tracer != nullptr) report_work(finished);
+    if (finished != 0 && !grid_.listeners().empty()) report_work(finished);
     for (std::size_t left = before; left > std::max<std::size_t>(resident_.size(), 1); --left)
       grid_.retire_resident();
     if (finished != 0) {
@@ -101,7 +101,11 @@ class Worker {
   void report_work(std::size_t finished) {
     const std::uint64_t before =
         std::exchange(instructions_, warp_instructions(code_.layout, tallies_));
-    grid_.launch().tracer->on_block_end((instructions_ - before) / (finished + resident_.size()));
+    const std::uint64_t each = (instructions_ - before) / (finished + resident_.size());
+    for (const Block* const block : std::span(idle_).last(finished)) {
+      for (Listener* const listener : grid_.listeners())
+        listener->on_block_end(block->index(), each);
+    }
   }
 
   void tick() {
@@ -201,7 +205,7 @@ class Worker {
   Grid::Batch batch_;
   std::uint64_t unreported_ = 0;  // finished blocks
   bool is_tick_due_ = false;
-  std::uint64_t instructions_ = 0;  // that a tracer has been told of
+  std::uint64_t instructions_ = 0;  // that listeners have been told of
 
   std::uint64_t writes_ = 0;
   unsigned quiet_passes_ = 0;

@@ -11,6 +11,7 @@
 #include "engine/arithmetic/rounding.hpp"
 #include "engine/run/access.hpp"
 #include "engine/run/faults.hpp"
+#include "engine/run/reports.hpp"
 #include "engine/run/service.hpp"
 #include "engine/textures/attributes.hpp"
 #include "engine/textures/sampler.hpp"
@@ -29,6 +30,7 @@ class Visit {
 
   const Texture& object_of(unsigned lane) {
     const std::uint64_t handle = call_.argument(kObject, lane);
+    visits_[lane] = {reinterpret_cast<const Texture*>(handle), touched.size()};
     if (last_ != nullptr && handle == reinterpret_cast<std::uint64_t>(last_)) return *last_;
     const char* const noun = use_ == Texture::Use::surface ? "surface" : "texture";
     const auto region = find_region(call_.context, handle, AccessSpace::constant, false);
@@ -56,23 +58,46 @@ class Visit {
     raise(call_.context, {kind, call_.site.place, lane, std::move(cause), std::move(fix)});
   }
 
-  // A GPU lays a CUDA array out in its own way, so no sector of one is called wasted.
-  void count(unsigned bytes_each, bool is_store) const {
-    const std::size_t wanted = touched.size() * bytes_each;
-    for (std::uint64_t& address : touched) address &= -std::uint64_t{kSectorBytes};
+  // Each address stands for `bytes`, or else for a texel. A GPU lays a CUDA array out in its own
+  // way, so no sector of one is called wasted.
+  void count(AccessKind kind, std::optional<unsigned> bytes = {}) const {
+    if (is_wanted(call_.context, events::kGlobal)) report(kind, bytes);
+    const std::size_t wanted = touched.size() * bytes.value_or(last_->texel_bytes());
+    for (std::uint64_t& address : touched) address /= kSectorBytes;
     std::ranges::sort(touched);
-    touched.erase(std::ranges::unique(touched).begin(), touched.end());
-    count_global(call_.context, call_.site, touched,
-                 last_->is_array ? touched.size() : divide_up<std::size_t>(wanted, kSectorBytes),
-                 is_store);
+    const std::size_t sectors = std::ranges::unique(touched).begin() - touched.begin();
+    const std::size_t ideal =
+        last_->is_array ? sectors : divide_up<std::size_t>(wanted, kSectorBytes);
+    call_.context.count(call_.site.access, kGlobalTraffic, {1, sectors, std::min(ideal, sectors)});
   }
-
-  unsigned texel_bytes() const { return last_->texel_bytes(); }
 
   const Form form;
   static inline thread_local std::vector<std::uint64_t> touched;
 
  private:
+  struct LaneVisit {
+    const Texture* object;
+    std::size_t first;  // in `touched`
+  };
+
+  void report(AccessKind kind, std::optional<unsigned> bytes) const {
+    std::vector<AccessEvent::Part> parts(touched.size());
+    AccessEvent event{{call_.site.place}, kind, AccessEvent::Space::global, AccessForm::texture};
+    for (LaneMask left = call_.mask; left != 0;) {
+      const unsigned lane = first_lane(left);
+      left &= left - 1;
+      event.bytes = bytes.value_or(visits_[lane].object->texel_bytes());
+      const std::size_t end = left != 0 ? visits_[first_lane(left)].first : touched.size();
+      for (std::size_t i = visits_[lane].first; i < end; ++i) {
+        parts[i] = {touched[i], event.bytes, lane};
+        event.lanes |= lane_bit(lane);
+      }
+    }
+    event.parts = parts;
+    report_access(call_.context, event);
+  }
+
+  PerLane<LaneVisit> visits_;
   const Call& call_;
   Texture::Use use_;
   const Texture* last_ = nullptr;
@@ -200,7 +225,7 @@ LANEWISE_SERVICE(sample) {
     for (unsigned i = 0; i < texel.size(); ++i)
       call.registers.write(call.site.results[i], lane, texel[i]);
   }
-  visit.count(visit.texel_bytes(), false);
+  visit.count(AccessKind::load);
 }
 
 LANEWISE_SERVICE(load_surface) {
@@ -215,7 +240,7 @@ LANEWISE_SERVICE(load_surface) {
       call.registers.write(call.site.results[i], lane, value);
     }
   }
-  visit.count(count * size, false);
+  visit.count(AccessKind::load, count * size);
 }
 
 LANEWISE_SERVICE(store_surface) {
@@ -229,7 +254,7 @@ LANEWISE_SERVICE(store_surface) {
       std::memcpy(start + i * size, &value, size);
     }
   }
-  visit.count(count * size, true);
+  visit.count(AccessKind::store, count * size);
 }
 
 LANEWISE_SERVICE(store_formatted) {
@@ -244,7 +269,7 @@ LANEWISE_SERVICE(store_formatted) {
       std::memcpy(start + i * surface.channel_bytes, &value, surface.channel_bytes);
     }
   }
-  visit.count(visit.texel_bytes(), true);
+  visit.count(AccessKind::store);
 }
 
 LANEWISE_SERVICE(query_texture) { give_attribute(call, Texture::Use::sampled); }

@@ -76,23 +76,24 @@ constexpr std::array<std::uint32_t, kWarpSize> kLaneBits = [] {
 
 }  // namespace
 
-class Collector::Follower final : public engine::BlockTracer {
+class Collector::Follower final : public engine::BlockListener {
  public:
   Follower(Collector& owner, std::uint64_t block)
-      : owner_(owner),
+      : BlockListener(engine::events::kRuns),
+        owner_(owner),
         block_(block),
         width_(owner.columns_.size()),
         tallies_((owner.shape_.block.count() + kWarpSize - 1) / kWarpSize * width_) {}
 
-  void on_run(unsigned warp, engine::LaneMask lanes, std::uint32_t /*index*/,
-              const engine::CountLayout::Run& run) override {
-    const std::uint32_t column = owner_.column_of_[run.function][run.block];
+  void on_run(const engine::RunEvent& run) override {
+    const std::uint32_t column = owner_.column_of_[run.place.function][run.place.block];
+    const engine::LaneMask lanes = run.lanes;
     if (!run.starts_block || column == ptx::kNone) return;
-    auto& tally = tallies_[warp * width_ + column];
+    auto& tally = tallies_[run.warp * width_ + column];
     for (unsigned lane = 0; lane < kWarpSize; ++lane) tally[lane] += (lanes & kLaneBits[lane]) != 0;
   }
 
-  void finish() override {
+  void on_end() override {
     const std::size_t threads = owner_.shape_.block.count();
     std::uint32_t* out = owner_.counts_.data() + block_ * threads * width_;
     for (std::size_t thread = 0; thread < threads; ++thread) {
@@ -129,7 +130,7 @@ Collector::Collector(const ptx::Module& module, std::span<const engine::Function
   counts_.resize(shape.threads() * columns_.size());
 }
 
-std::unique_ptr<engine::BlockTracer> Collector::trace_block(std::uint64_t block) {
+std::unique_ptr<engine::BlockListener> Collector::on_block_start(std::uint64_t block) {
   return columns_.empty() ? nullptr : std::make_unique<Follower>(*this, block);
 }
 

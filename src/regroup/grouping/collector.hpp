@@ -6,20 +6,20 @@
 #include <span>
 #include <vector>
 
-#include "engine/tracer.hpp"
+#include "engine/events.hpp"
 #include "regroup/grouping/block_vectors.hpp"
 #include "regroup/grouping/table.hpp"
 
 namespace lanewise::regroup {
 
-class Collector final : public engine::Tracer {
+class Collector final : public engine::Listener {
  public:
   // `counts` are those of an earlier run of the same launch. They tell which blocks to follow: at
   // most 32 columns, the costliest of those that may differ between threads.
   Collector(const ptx::Module& module, std::span<const engine::FunctionCounts> counts,
             const Shape& shape);
 
-  std::unique_ptr<engine::BlockTracer> trace_block(std::uint64_t block) override;
+  std::unique_ptr<engine::BlockListener> on_block_start(std::uint64_t block) override;
 
   BlockVectors finish() &&;
 

@@ -41,7 +41,7 @@ RandomKernel random_kernel(std::uint64_t seed, const KernelOptions& options = {}
 struct RunOptions {
   engine::DecodeOptions decode;
   unsigned threads = 1;
-  engine::Observer* observer = nullptr;
+  std::vector<engine::Listener*> listeners;
 };
 
 struct Outcome {

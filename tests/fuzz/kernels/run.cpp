@@ -16,9 +16,7 @@ Outcome run(const RandomKernel& kernel, const std::shared_ptr<const ptx::Module>
     std::array<std::uint32_t, 2> scalars;
   } parameters{memory.allocate(bytes, engine::MemoryKind::device), kernel.scalars};
 
-  engine::DecodeOptions decode = options.decode;
-  decode.observable |= options.observer != nullptr;
-  engine::Program program(module, memory, decode);
+  engine::Program program(module, memory, options.decode);
   engine::Counters counters;
   const engine::Launch launch{.grid = kernel.grid,
                               .block = kernel.block,
@@ -26,7 +24,7 @@ Outcome run(const RandomKernel& kernel, const std::shared_ptr<const ptx::Module>
                               .threads = options.threads,
                               .timeout = std::chrono::minutes(5),
                               .counters = &counters,
-                              .observer = options.observer};
+                              .listeners = options.listeners};
   const engine::LaunchResult result = engine::run(program.kernel("fuzz"), launch);
   if (result.fault) outcome.fault = to_string(*result.fault);
   std::memcpy(outcome.buffer.data(), parameters.buffer, bytes);

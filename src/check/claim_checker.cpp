@@ -1,4 +1,4 @@
-#include "profile/claim_checker.hpp"
+#include "check/claim_checker.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <bit>
 #include <optional>
 
-namespace lanewise::profile {
+namespace lanewise::check {
 namespace {
 
 using analysis::low_mask;
@@ -43,6 +43,20 @@ bool shows_base(const Value& claim, const ThreadId& thread) {
 }
 
 }  // namespace
+
+class ClaimChecker::Follower final : public engine::BlockListener {
+ public:
+  explicit Follower(ClaimChecker& owner)
+      : BlockListener(engine::events::kRegisters), owner_(owner) {}
+  void on_register(const engine::RegisterEvent& event) override { owner_.check(event); }
+
+ private:
+  ClaimChecker& owner_;
+};
+
+std::unique_ptr<engine::BlockListener> ClaimChecker::on_block_start(std::uint64_t /*block*/) {
+  return std::make_unique<Follower>(*this);
+}
 
 ClaimChecker::ClaimChecker(const ptx::Module& module, const analysis::Divergence& divergence,
                            engine::Dim3 block)
@@ -88,26 +102,26 @@ bool ClaimChecker::holds(const Value& claim, const engine::RegisterEvent& event)
   return true;
 }
 
-void ClaimChecker::on_register(const engine::RegisterEvent& event) {
-  const auto& blocks = claims_[event.function];
-  if (event.lanes == 0 || event.block >= blocks.size() || blocks[event.block].empty()) return;
-  for (const Claim& claim : blocks[event.block][event.instruction]) {
+void ClaimChecker::check(const engine::RegisterEvent& event) {
+  const auto& [function, block, instruction] = event.place;
+  const auto& blocks = claims_[function];
+  if (block >= blocks.size() || blocks[block].empty()) return;
+  for (const Claim& claim : blocks[block][instruction]) {
     if (claim.reg != event.reg || claim.written != event.written) continue;
     if (!claim.value.is_divergent() && !std::has_single_bit(event.lanes)) {
       checked_.fetch_add(1, std::memory_order_relaxed);
     }
     if (holds(claim.value, event)) return;
     const std::scoped_lock lock(mutex_);
-    std::string& message = violations_[{event.function, event.block, event.instruction}];
+    std::string& message = violations_[event.place];
     if (message.empty()) message = describe(claim.value, event);
     return;
   }
 }
 
 std::string ClaimChecker::describe(const Value& claim, const engine::RegisterEvent& event) const {
-  const ptx::Function& function = module_.functions[event.function];
-  const ptx::Instruction& instruction =
-      function.blocks[event.block].instructions[event.instruction];
+  const ptx::Function& function = module_.functions[event.place.function];
+  const ptx::Instruction& instruction = ptx::instruction_at(module_, event.place);
   std::string lanes;
   for (unsigned lane = 0; lane < engine::kWarpSize; ++lane) {
     lanes += event.lanes >> lane & 1 ? fmt::format(" {:x}", event.values[lane]) : " -";
@@ -130,4 +144,4 @@ std::vector<std::string> ClaimChecker::violations() const {
   return messages;
 }
 
-}  // namespace lanewise::profile
+}  // namespace lanewise::check

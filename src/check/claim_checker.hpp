@@ -10,17 +10,18 @@
 #include <vector>
 
 #include "analysis/divergence.hpp"
-#include "engine/observer.hpp"
+#include "engine/events.hpp"
 
-namespace lanewise::profile {
+namespace lanewise::check {
 
-class ClaimChecker final : public engine::Observer {
+class ClaimChecker final : public engine::Listener {
  public:
   // For launches with blocks of this shape. The module must outlive the checker.
   ClaimChecker(const ptx::Module& module, const analysis::Divergence& divergence,
                engine::Dim3 block);
 
-  void on_register(const engine::RegisterEvent& event) override;
+  // The kernel must have been decoded as observable.
+  std::unique_ptr<engine::BlockListener> on_block_start(std::uint64_t block) override;
 
   // How often a uniform or affine claim was put to two lanes or more, since the last call.
   std::uint64_t take_claims_checked() { return checked_.exchange(0); }
@@ -29,12 +30,14 @@ class ClaimChecker final : public engine::Observer {
   std::vector<std::string> violations() const;
 
  private:
+  class Follower;
   struct Claim {
     ptx::RegisterId reg;
     bool written;
     analysis::Value value;
   };
 
+  void check(const engine::RegisterEvent& event);
   bool holds(const analysis::Value& claim, const engine::RegisterEvent& event) const;
   std::string describe(const analysis::Value& claim, const engine::RegisterEvent& event) const;
 
@@ -45,7 +48,7 @@ class ClaimChecker final : public engine::Observer {
       claims_;  // by function, block, instruction
   std::atomic<std::uint64_t> checked_ = 0;
   mutable std::mutex mutex_;
-  std::map<analysis::Site, std::string> violations_;
+  std::map<ptx::Place, std::string> violations_;
 };
 
-}  // namespace lanewise::profile
+}  // namespace lanewise::check

@@ -1,0 +1,1 @@
+lanewise_library(check PUBLIC lanewise_analysis lanewise_engine lanewise_ptx lanewise_support)

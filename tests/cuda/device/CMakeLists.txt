@@ -1,0 +1,1 @@
+lanewise_test(cuda_device lanewise_cuda_device)
