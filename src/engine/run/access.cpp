@@ -12,6 +12,7 @@
 #include "engine/run/faults.hpp"
 #include "engine/run/grid.hpp"
 #include "engine/run/reports.hpp"
+#include "engine/run/service.hpp"
 #include "engine/run/widened_atomics.hpp"
 #include "support/align.hpp"
 
@@ -355,10 +356,10 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
   return changed;
 }
 
-// The work is kept out of the handlers, whose calls of the next can then be jumps.
-[[gnu::noinline]] void run_load(const Op* op, Registers registers, LaneMask mask,
-                                Context& context) {
-  const Site& site = context.site_of(op);
+}  // namespace
+
+LANEWISE_SERVICE(load_by_lane) {
+  const auto& [site, registers, mask, context] = call;
   const Request request(context, site, registers, mask);
   request.count(site.access);
   for (const unsigned lane : LanesOf{mask}) {
@@ -372,18 +373,16 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
   }
 }
 
-[[gnu::noinline]] void run_store(const Op* op, Registers registers, LaneMask mask,
-                                 Context& context) {
-  const Site& site = context.site_of(op);
+LANEWISE_SERVICE(store_by_lane) {
+  const auto& [site, registers, mask, context] = call;
   const Request request(context, site, registers, mask);
   request.count(site.access);
   for (const unsigned lane : LanesOf{mask})
     request.transfer<true>(lane, pack(site, registers, lane, Access::kData).data());
 }
 
-[[gnu::noinline]] void run_atomic(const Op* op, Registers registers, LaneMask mask,
-                                  Context& context) {
-  const Site& site = context.site_of(op);
+LANEWISE_SERVICE(atomic_by_lane) {
+  const auto& [site, registers, mask, context] = call;
   const Request request(context, site, registers, mask);
   for (const unsigned lane : LanesOf{mask}) {
     if (!request.is_local(lane)) continue;
@@ -411,9 +410,8 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
   }
 }
 
-[[gnu::noinline]] void announce(const Op* op, Registers registers, LaneMask mask,
-                                Context& context) {
-  const Site& site = context.site_of(op);
+LANEWISE_SERVICE(announce_access) {
+  const auto& [site, registers, mask, context] = call;
   const Access& access = site.access;
   const EventSet kinds = access.kind == AccessKind::atomic ? events::kAtomics
                          : access.space == AccessSpace::generic
@@ -432,28 +430,6 @@ bool exchange_128(const Request& request, const Site& site, Registers registers)
   Request(context, site, registers, mask)
       .report(access.form, site.ordering, access.tally != ptx::kNone,
               std::span(data).first(has_data ? kWarpSize : 0));
-}
-
-}  // namespace
-
-void announce_access(LANEWISE_HANDLER_PARAMETERS) {
-  announce(op, {frame, uniforms}, mask, *context);
-  LANEWISE_NEXT;
-}
-
-void load_by_lane(LANEWISE_HANDLER_PARAMETERS) {
-  run_load(op, {frame, uniforms}, mask, *context);
-  LANEWISE_NEXT;
-}
-
-void store_by_lane(LANEWISE_HANDLER_PARAMETERS) {
-  run_store(op, {frame, uniforms}, mask, *context);
-  LANEWISE_NEXT;
-}
-
-void atomic_by_lane(LANEWISE_HANDLER_PARAMETERS) {
-  run_atomic(op, {frame, uniforms}, mask, *context);
-  LANEWISE_NEXT;
 }
 
 std::optional<Region> find_region(Context& context, std::uint64_t address, AccessSpace space,

@@ -149,7 +149,6 @@ struct Context {
   unsigned oldest_region = 0;
 
   const Site& site_of(const Op* op) const { return code->sites[op->sources[kSiteSource]]; }
-  Dim3 block_index() const;
 
   void select(WarpState& state) {
     warp = &state;

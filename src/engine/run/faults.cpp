@@ -58,13 +58,6 @@ std::string describe_lanes(LaneMask mask, const char* noun) {
   return text;
 }
 
-Dim3 Context::block_index() const {
-  const auto at = [&](unsigned axis) {
-    return static_cast<std::uint32_t>(uniforms[kBlockIndex + axis]);
-  };
-  return {at(0), at(1), at(2)};
-}
-
 Fault describe(const Context& context, Problem problem) {
   const Code& code = *context.code;
   Fault fault{problem.kind, code.module->functions[code.routines[0].function].name,
@@ -75,7 +68,7 @@ Fault describe(const Context& context, Problem problem) {
       if (call != fault.trace.back()) fault.trace.push_back(std::move(call));
     }
   }
-  fault.block = context.block_index();
+  fault.block = coordinates(context.block, context.grid->launch().grid);
   fault.thread =
       coordinates(context.warp->index * kWarpSize + problem.lane, context.grid->launch().block);
   fault.cause = std::move(problem.cause);

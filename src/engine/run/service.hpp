@@ -20,9 +20,9 @@ struct Call {
 };
 
 // A function of its own, so that a handler has no locals and can jump to the next one.
-[[gnu::noinline]] inline void serve(const Op* op, Registers registers, LaneMask mask,
-                                    Context& context, void (*body)(const Call&)) {
-  body({context.site_of(op), registers, mask, context});
+template <void (*kBody)(const Call&)>
+[[gnu::noinline]] void serve(const Op* op, Registers registers, LaneMask mask, Context& context) {
+  kBody({context.site_of(op), registers, mask, context});
 }
 
 }  // namespace lanewise::engine
@@ -31,7 +31,7 @@ struct Call {
 #define LANEWISE_SERVICE(name)                                 \
   static void name##_body(const Call& call);                   \
   void name(LANEWISE_HANDLER_PARAMETERS) {                     \
-    serve(op, {frame, uniforms}, mask, *context, name##_body); \
+    serve<name##_body>(op, {frame, uniforms}, mask, *context); \
     LANEWISE_NEXT;                                             \
   }                                                            \
   static void name##_body([[maybe_unused]] const Call& call)
