@@ -6,6 +6,7 @@
 
 #include <bit>
 #include <map>
+#include <random>
 #include <set>
 
 #include "analysis/wavefronts.hpp"
@@ -73,13 +74,46 @@ struct Recount : engine::Listener {
   CountsByPlace counts;
 };
 
+// Guarded loads, and stores of zero, of every width and with irregular strides. The general kernels
+// have few bank conflicts.
+RandomKernel strided_kernel(std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::string text = R"(.version 8.0 .target sm_80 .address_size 64
+    .shared .align 16 .b8 in_shared[4096]; .global .align 16 .b8 in_global[4096];
+    .entry fuzz(.param .u64 buffer, .param .u32 a, .param .u32 b) {
+    .reg .b32 %t, %i, %v<4>; .reg .b64 %at; .reg .pred %p; mov.u32 %t, %tid.x;
+  )";
+  constexpr std::array kTypes{".b8", ".b16", ".b32", ".v2.b32", ".v4.b32"};
+  for (int access = 0; access < 12; ++access) {
+    const std::array<std::uint64_t, 8> dice{random(), random(), random(), random(),
+                                            random(), random(), random(), random()};
+    const std::size_t width = dice[0] % kTypes.size();
+    const char* const space = dice[1] % 3 == 0 ? "global" : "shared";
+    const bool is_generic = dice[2] % 3 == 0;
+    text += fmt::format(
+        "shr.u32 %i, %t, {}; mad.lo.u32 %i, %i, {}, {}; and.b32 %i, %i, 255;\n"
+        "{}.u64 %at, in_{}; mad.wide.u32 %at, %i, {}, %at;\n"
+        "and.b32 %i, %t, {}; setp.eq.u32 %p, %i, 0;\n",
+        dice[3] % 3, dice[4] % 35, dice[4] / 35 % 64,
+        is_generic ? fmt::format("cvta.{}", space) : "mov", space, 1 << width,
+        dice[5] % 2 == 0 ? 0 : dice[6] % 32);
+    const std::string form = (is_generic ? "" : fmt::format(".{}", space)) + kTypes[width];
+    const char* const data = width < 3 ? "%v0" : width == 3 ? "{%v0, %v1}" : "{%v0, %v1, %v2, %v3}";
+    text += dice[7] % 2 == 0 ? fmt::format("@%p ld{} {}, [%at];\n", form, data)
+                             : fmt::format("@%p st{} [%at], {};\n", form, data);
+  }
+  return {text + "ret; }\n", {2}, {static_cast<std::uint32_t>(1 + random() % 160)}};
+}
+
 TEST(Events, AddUpToTheCountersOfARunWithoutListeners) {
   const std::vector<engine::SimdTarget> targets = engine::simd_targets();
   std::array<std::uint64_t, 3> requests{};
-  for (const std::uint64_t seed : seeds(120)) {
-    const RandomKernel kernel = random_kernel(seed, {.many_accesses = seed % 2 == 0});
+  for (const std::uint64_t seed : seeds(180)) {
+    const RandomKernel kernel = seed % 3 == 2
+                                    ? strided_kernel(seed)
+                                    : random_kernel(seed, {.many_accesses = seed % 3 == 0});
     const auto module = std::make_shared<const ptx::Module>(ptx::parse(kernel.ptx, "fuzz.ptx"));
-    const engine::DecodeOptions decode{targets[seed / 2 % targets.size()], seed % 5 != 0};
+    const engine::DecodeOptions decode{targets[seed / 3 % targets.size()], seed % 5 != 0};
     Recount recount;
     const Outcome heard = run(kernel, module, {.decode = decode, .listeners = {&recount}});
     const Outcome expected = run(kernel, module);
