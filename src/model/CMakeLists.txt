@@ -18,6 +18,7 @@ file(CONFIGURE OUTPUT built_in_devices.inc CONTENT "@entries@" @ONLY)
 find_library(CLP_LIBRARY Clp REQUIRED)
 find_path(CLP_INCLUDE_DIR Clp_C_Interface.h PATH_SUFFIXES coin coin-or REQUIRED)
 
-lanewise_library(model PUBLIC lanewise_profile PRIVATE tomlplusplus::tomlplusplus ${CLP_LIBRARY})
+lanewise_library(model PUBLIC lanewise_profile lanewise_sass
+  PRIVATE tomlplusplus::tomlplusplus ${CLP_LIBRARY})
 target_include_directories(lanewise_model SYSTEM PRIVATE ${CLP_INCLUDE_DIR})
 target_include_directories(lanewise_model PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -18,8 +18,8 @@ std::vector<double> basic_block_costs(const Subject& subject, const profile::Lau
   std::size_t last = 0;  // code that ptxas made up belongs with what stands before it
   for (std::size_t b = 0; b < subject.flows.size(); ++b) {
     for (std::size_t i = subject.machine.blocks[b].first; i < subject.machine.blocks[b].end; ++i) {
-      const PtxPlace& from = subject.machine.instructions[i].from;
-      const std::pair name{from.function, from.block};
+      const std::optional<ptx::Place>& from = subject.machine.instructions[i].from;
+      const auto name = from ? std::pair(from->function, from->block) : std::pair(ptx::kNone, 0U);
       const auto found = std::ranges::lower_bound(sample.basic_blocks, name);
       if (found != sample.basic_blocks.end() && *found == name)
         last = found - sample.basic_blocks.begin();

@@ -12,10 +12,7 @@ namespace {
 
 using profile::Direction;
 
-constexpr double kSectorBytes = 32;
 constexpr double kSectorsInLine = 4;
-constexpr double kSectorsInBurst = 2;     // DRAM is read 64 bytes at a time
-constexpr double kDirtyShareOfL2 = 0.25;  // that may wait to be written back
 
 constexpr double kFairPart = 0.05;
 
@@ -24,7 +21,7 @@ double value_of(std::size_t bucket) { return bucket < 2 ? bucket : std::ldexp(1.
 
 // An instruction's sectors in one block, split as in its sample.
 struct Site {
-  PtxPlace place;
+  ptx::Place place;
   Direction direction = Direction::load;
   engine::Traffic counted;
   const profile::SiteSample* seen = nullptr;
@@ -64,7 +61,8 @@ class CacheModel {
  public:
   CacheModel(const Device& device, const profile::LaunchSample* sample, const Residency& residency,
              std::vector<Site> sites)
-      : sample_(sample),
+      : rates_(device.rates),
+        sample_(sample),
         residency_(residency),
         sites_(std::move(sites)),
         l1_sectors_(residency.l1_bytes / kSectorBytes),
@@ -82,8 +80,8 @@ class CacheModel {
     if (sample != nullptr) row_miss_ = miss_rate_after(std::sqrt(residency.blocks));
   }
 
-  std::map<PtxPlace, SiteTraffic> traffic(bool coalesced) const {
-    std::map<PtxPlace, SiteTraffic> all;
+  std::map<ptx::Place, SiteTraffic> traffic(bool coalesced) const {
+    std::map<ptx::Place, SiteTraffic> all;
     for (const Site& site : sites_) {
       SiteTraffic traffic = traffic_of(site);
       // An atomic's passes are turns on one address, which no layout of the lanes removes.
@@ -147,7 +145,8 @@ class CacheModel {
   double stranger_miss_rate(const profile::SiteSample& seen, double is_new) const {
     const double scatter = std::max(kSectorsInLine * seen.lines / seen.sectors - 2, 0.0) / 2;
     const double between = footprint_of(is_new * residency_.blocks);  // until all has been touched
-    return scatter * miss_rate(between, l2_sectors_) * kSectorsInBurst + (1 - scatter) * row_miss_;
+    return scatter * miss_rate(between, l2_sectors_) * (rates_.dram_burst_bytes / kSectorBytes) +
+           (1 - scatter) * row_miss_;
   }
 
   SiteTraffic traffic_of(const Site& site) const {
@@ -162,7 +161,7 @@ class CacheModel {
     const double is_new = new_shares_.at({site.region(), is_store});
     const double overflow = miss_rate(footprint_, l2_sectors_);
     const double kept =
-        is_store ? std::min(kDirtyShareOfL2 * l2_sectors_ / (written_ + 1), 1.0) : 0;
+        is_store ? std::min(rates_.l2_dirty * l2_sectors_ / (written_ + 1), 1.0) : 0;
     traffic.dram_sectors = site.cold() * is_new * (1 - kept) * (residency_.warm ? overflow : 1) +
                            (site.first_touches() - site.cold()) * neighbour_miss_;
     if (const profile::SiteSample* seen = site.seen) {
@@ -183,6 +182,7 @@ class CacheModel {
     return traffic;
   }
 
+  const Rates& rates_;
   const profile::LaunchSample* sample_;
   const Residency& residency_;
   std::vector<Site> sites_;
@@ -209,21 +209,22 @@ double miss_rate(double used, double capacity) {
   return excess / (1 + excess);
 }
 
-const profile::SiteSample* find_site(const profile::LaunchSample* sample, const PtxPlace& place) {
-  if (sample == nullptr) return nullptr;
+const profile::SiteSample* find_site(const profile::LaunchSample* sample,
+                                     std::optional<ptx::Place> place) {
+  if (sample == nullptr || !place) return nullptr;
   const auto place_of = [](const profile::SiteSample& site) {
-    return PtxPlace{site.function, site.block, site.instruction};
+    return ptx::Place{site.function, site.block, site.instruction};
   };
-  const auto found = std::ranges::lower_bound(sample->sites, place, {}, place_of);
+  const auto found = std::ranges::lower_bound(sample->sites, *place, {}, place_of);
   return found != sample->sites.end() && place_of(*found) == place && found->requests != 0
              ? &*found
              : nullptr;
 }
 
-std::map<PtxPlace, SiteTraffic> global_traffic(const Device& device, const ptx::Module& module,
-                                               const profile::KernelProfile& kernel,
-                                               const profile::LaunchSample* sample,
-                                               const Residency& residency, bool coalesced) {
+std::map<ptx::Place, SiteTraffic> global_traffic(const Device& device, const ptx::Module& module,
+                                                 const profile::KernelProfile& kernel,
+                                                 const profile::LaunchSample* sample,
+                                                 const Residency& residency, bool coalesced) {
   std::vector<Site> sites;
   for (const engine::FunctionCounts& function : kernel.functions) {
     profile::for_each_executed(

@@ -12,6 +12,8 @@
 
 namespace lanewise::model {
 
+inline constexpr double kSectorBytes = 32;
+
 // Launches that are priced alike.
 struct Residency {
   double blocks = 0;         // in a launch
@@ -37,12 +39,13 @@ double miss_rate(double used, double capacity);
 
 // `sample` may be null; then nothing is taken to be reused. With `coalesced`, each request moves no
 // more than its lanes' data would need side by side.
-std::map<PtxPlace, SiteTraffic> global_traffic(const Device& device, const ptx::Module& module,
-                                               const profile::KernelProfile& kernel,
-                                               const profile::LaunchSample* sample,
-                                               const Residency& residency, bool coalesced);
+std::map<ptx::Place, SiteTraffic> global_traffic(const Device& device, const ptx::Module& module,
+                                                 const profile::KernelProfile& kernel,
+                                                 const profile::LaunchSample* sample,
+                                                 const Residency& residency, bool coalesced);
 
 // Null if the sample did not see the instruction.
-const profile::SiteSample* find_site(const profile::LaunchSample* sample, const PtxPlace& place);
+const profile::SiteSample* find_site(const profile::LaunchSample* sample,
+                                     std::optional<ptx::Place> place);
 
 }  // namespace lanewise::model

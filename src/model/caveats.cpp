@@ -31,7 +31,7 @@ Survey survey(const Subject& subject) {
           found.instructions += counts.warps;
           found.sectors += counts.global.passes;
           const auto saw_it = [&](const profile::LaunchSample& sample) {
-            return find_site(&sample, {function.function, block, index}) != nullptr;
+            return find_site(&sample, ptx::Place{function.function, block, index}) != nullptr;
           };
           if (counts.global.passes != 0 && std::ranges::none_of(subject.kernel.samples, saw_it))
             found.untraced_sectors += counts.global.passes;

@@ -1,26 +1,42 @@
 #include "model/demand.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "profile/metrics.hpp"
+#include "sass/operands.hpp"
+#include "support/demangle.hpp"
 
 namespace lanewise::model {
 namespace {
 
-constexpr double kSectorBytes = 32;
-constexpr double kWavefrontBytes = 128;
-constexpr double kInstructionBytes = 16;
-constexpr double kConstantCacheBytes = 2048;
-constexpr double kConstantMissCycles = 4;  // of the cache behind it, for each address
-constexpr double kLinesPerCycle = 2;       // that L1 looks up
-constexpr double kSharedAtomicPasses = 2;  // a read and a write
-constexpr double kAtomicCycles = 4;  // of an L2 slice for a request, and one more for each turn
-constexpr double kFetchBytesPerCycle = 16;  // of code from beyond the instruction cache
+using sass::Effect;
+using sass::Path;
 
-bool uses_global(const Operation& operation) {
-  return operation.path == MemoryPath::global || operation.path == MemoryPath::generic ||
-         operation.path == MemoryPath::texture;
+constexpr double kWavefrontBytes = 128;
+constexpr double kSharedAtomicPasses = 2;  // a read and a write
+
+bool uses_global(const sass::Instruction& instruction) {
+  const Path path = instruction.info().path;
+  return path == Path::global || path == Path::generic || path == Path::texture;
+}
+
+std::vector<Operation> operations_of(const sass::Kernel& kernel, const Device& device) {
+  std::vector<Operation> operations;
+  for (const sass::Instruction& instruction : kernel.instructions) {
+    const std::optional<Operation> operation = operation_of(instruction, device.rates);
+    if (!operation) {
+      throw InputError({},
+                       fmt::format("{} cannot be predicted for the {}: Lanewise knows no cost for "
+                                   "the SASS opcode {}",
+                                   demangle(kernel.name), device.product, instruction.name),
+                       "choose another --gpu, or use the ptxas of CUDA 13");
+    }
+    operations.push_back(*operation);
+  }
+  return operations;
 }
 
 class DemandBuilder {
@@ -67,7 +83,7 @@ class DemandBuilder {
            ++i) {
         demands_[i].warps = warps * residency_.share;
         demands_[i].lanes = flow.lanes * residency_.share;
-        if (warps == 0 || subject_.operations[i].path == MemoryPath::none) continue;
+        if (warps == 0 || instructions_[i].info().path == Path::none) continue;
         Copies& copies = copies_[instructions_[i].from];
         copies.warps += demands_[i].warps;
         copies.indices.push_back(i);
@@ -88,11 +104,11 @@ class DemandBuilder {
     const double partitions = subject_.device.partitions_per_sm;
     const bool is_common = operation.pipe == Bound::fp64 && rates_.fp64 < partitions;
     demand.service_cycles = operation.cycles * (is_common ? 1 : partitions);
-    switch (operation.path) {
-      case MemoryPath::none: break;
-      case MemoryPath::constant: add_constant(index); break;
-      case MemoryPath::local: add_local(index); break;
-      case MemoryPath::shuffle: add_passes(index, Bound::shared_memory, demand.warps, 1); break;
+    switch (instructions_[index].info().path) {
+      case Path::none: break;
+      case Path::constant: add_constant(index); break;
+      case Path::local: add_local(index); break;
+      case Path::shuffle: add_passes(index, Bound::shared_memory, demand.warps, 1); break;
       default: add_access(index);
     }
   }
@@ -101,7 +117,7 @@ class DemandBuilder {
   void add_passes(std::size_t index, Bound unit, double requests, double passes) {
     InstructionDemand& demand = demands_[index];
     const double cycles =
-        std::max(passes, subject_.operations[index].bytes / 8.0) * wavefront_cycles_;
+        std::max(passes, access_words(instructions_[index]) / 2.0) * wavefront_cycles_;
     demand.use[unit] += requests * cycles;
     demand.l1_bytes += requests * passes * kWavefrontBytes;
     demand.service_cycles = std::max(subject_.operations[index].cycles, cycles);
@@ -114,8 +130,10 @@ class DemandBuilder {
   }
 
   void add_access(std::size_t index) {
-    const Operation& operation = subject_.operations[index];
-    const PtxPlace& from = instructions_[index].from;
+    const sass::Instruction& instruction = instructions_[index];
+    const bool is_atomic = instruction.does(Effect::atomic);
+    const std::optional<ptx::Place>& from = instruction.from;
+    if (!from) return;
     const engine::InstructionCounts& counts = subject_.counts.at(from);
     const profile::SiteSample* seen = find_site(sample_, from);
     if (counts.shared.requests != 0) {
@@ -123,17 +141,18 @@ class DemandBuilder {
       double passes =
           static_cast<double>(is_ideal ? counts.shared.ideal_passes : counts.shared.passes) /
           counts.shared.requests;
-      if (operation.is_atomic && seen != nullptr)
+      if (is_atomic && seen != nullptr)
         passes = std::max(passes, static_cast<double>(seen->replays) / seen->requests);
       // Floats are added by a loop of compare-and-swap, from which one lane gets out in each round.
-      if (instructions_[index].sass.has("SPIN")) passes *= (passes + 1) / 2;
+      if (instruction.has("SPIN")) passes *= (passes + 1) / 2;
       add_passes(index, Bound::shared_memory, requests_of(index, counts.shared),
-                 passes * (operation.is_atomic ? kSharedAtomicPasses : 1));
+                 passes * (is_atomic ? kSharedAtomicPasses : 1));
     }
-    if (const auto site = traffic_.find(from); site != traffic_.end() && uses_global(operation)) {
-      const double passes = operation.is_atomic ? 1 : site->second.passes;
+    if (const auto site = traffic_.find(*from);
+        site != traffic_.end() && uses_global(instruction)) {
+      const double passes = is_atomic ? 1 : site->second.passes;
       add_passes(index, Bound::l1, requests_of(index, counts.global),
-                 std::max(passes, site->second.lines / kLinesPerCycle));
+                 std::max(passes, site->second.lines / rates_.l1_lines_per_cycle));
     }
     if (counts.local.requests != 0) add_local(index);
   }
@@ -144,37 +163,40 @@ class DemandBuilder {
     const double addresses =
         seen != nullptr ? static_cast<double>(seen->replays) / seen->requests : 1;
     const double miss =
-        seen != nullptr ? miss_rate(sample_->constant_bytes, 2 * kConstantCacheBytes) : 0;
-    demand.service_cycles = addresses * (2 + miss * kConstantMissCycles);
+        seen != nullptr ? miss_rate(sample_->constant_bytes, 2 * rates_.constant_cache_kib * 1024)
+                        : 0;
+    demand.service_cycles =
+        addresses * (rates_.constant_hit_cycles + miss * rates_.constant_miss_cycles);
     demand.use[Bound::constant] = demand.warps * demand.service_cycles;
   }
 
   // Spills are not in the PTX, and ptxas may keep a local array in registers, so local memory is
   // priced from the machine code and the size of the frame.
   void add_local(std::size_t index) {
-    const Operation& operation = subject_.operations[index];
+    const sass::Instruction& instruction = instructions_[index];
     InstructionDemand& demand = demands_[index];
-    const engine::Traffic& counted = subject_.counts.at(instructions_[index].from).local;
-    const double rows = operation.bytes / 4.0;
+    const engine::Traffic& counted = subject_.counts.at(instruction.from).local;
+    const double rows = access_words(instruction);
     const double scatter = counted.ideal_passes != 0 && without_ != Without::uncoalesced_accesses
                                ? static_cast<double>(counted.passes) / counted.ideal_passes
                                : 1;
     const double requests = counted.requests != 0 ? requests_of(index, counted) : demand.warps;
     add_passes(index, Bound::l1, requests, rows * scatter);
-    const double frames = subject_.machine.stack_bytes * block_threads_ * residency_.blocks_per_sm;
+    const double frames =
+        subject_.compiled->resources.stack_bytes * block_threads_ * residency_.blocks_per_sm;
     const double sms = std::min<double>(subject_.device.sm_count, residency_.blocks);
     demand.l2_chance = miss_rate(frames, residency_.l1_bytes);
     demand.dram_chance =
         demand.l2_chance * miss_rate(frames * sms, subject_.device.l2_bytes * rates_.l2_usable);
-    const double bytes = requests * demand.lanes / demand.warps * operation.bytes * scatter;
-    demand.use[Bound::l2] += bytes * (operation.is_store ? 1 : demand.l2_chance);
+    const double bytes = requests * demand.lanes / demand.warps * (4 * rows) * scatter;
+    demand.use[Bound::l2] += bytes * (instruction.does(Effect::reads) ? demand.l2_chance : 1);
     demand.use[Bound::dram] += bytes * demand.dram_chance;
   }
 
   // An access that ptxas merged into another still needs its data; the one before it is charged.
   void add_traffic() {
     const auto has_global = [&](const Copies& copies) {
-      return uses_global(subject_.operations[copies.indices.front()]);
+      return uses_global(instructions_[copies.indices.front()]);
     };
     const auto first =
         std::ranges::find_if(copies_, [&](const auto& each) { return has_global(each.second); });
@@ -196,21 +218,19 @@ class DemandBuilder {
         demand.l2_chance = std::min(demand.l2_chance + traffic.l2_sectors / lines, 1.0);
         demand.dram_chance =
             std::min(demand.dram_chance + traffic.dram_sectors / lines, demand.l2_chance);
-        if (!subject_.operations[index].is_atomic) continue;
+        if (!instructions_[index].does(Effect::atomic)) continue;
         const double turns = is_aggregated(index) ? 1 : traffic.passes;
-        demand.use[Bound::atomics] += share * traffic.hot_atomics * (turns + kAtomicCycles);
+        demand.use[Bound::atomics] += share * traffic.hot_atomics * (turns + rates_.atomic_cycles);
       }
     }
   }
 
   // ptxas lets one lane do an atomic for all where they share its address, after a vote.
   bool is_aggregated(std::size_t atomic) const {
-    if (instructions_[atomic].sass.guard == toolchain::kNoSassRegister) return false;
-    const MachineBlock& block =
-        *std::ranges::upper_bound(subject_.machine.blocks, atomic, {}, &MachineBlock::end);
-    return std::any_of(
-        &instructions_[block.first], &instructions_[atomic],
-        [](const MachineInstruction& each) { return each.sass.opcode.starts_with("VOTE"); });
+    if (instructions_[atomic].guard == sass::kNoRegister) return false;
+    const sass::Block& block = subject_.machine.blocks[subject_.machine.block_of(atomic)];
+    return std::any_of(&instructions_[block.first], &instructions_[atomic],
+                       [](const sass::Instruction& each) { return each.does(Effect::votes); });
   }
 
   // Code that outgrows the cache is fetched again for each pass of a block through it.
@@ -220,25 +240,25 @@ class DemandBuilder {
     const double warps = std::ceil(block_threads_ / kWarpSize);
     double hot_bytes = 0;
     for (const InstructionDemand& demand : demands_)
-      hot_bytes += demand.warps * demands_.size() * 10 >= executed ? kInstructionBytes : 0;
+      hot_bytes += demand.warps * demands_.size() * 10 >= executed ? sass::kInstructionBytes : 0;
     const double miss = miss_rate(hot_bytes, rates_.instruction_cache_kib * 1024);
     for (InstructionDemand& demand : demands_) {
       demand.use[Bound::instruction_cache] =
-          demand.warps / warps * miss * kInstructionBytes / kFetchBytesPerCycle;
+          demand.warps / warps * miss * sass::kInstructionBytes / rates_.fetch_bytes_per_cycle;
     }
   }
 
   const Subject& subject_;
   const Rates& rates_;
-  const std::vector<MachineInstruction>& instructions_;
+  const std::vector<sass::Instruction>& instructions_;
   const profile::LaunchSample* sample_;
   const Residency& residency_;
   double block_threads_;
   Without without_;
   double wavefront_cycles_;
   std::vector<InstructionDemand> demands_;
-  std::map<PtxPlace, Copies> copies_;
-  std::map<PtxPlace, SiteTraffic> traffic_;
+  std::map<std::optional<ptx::Place>, Copies> copies_;
+  std::map<ptx::Place, SiteTraffic> traffic_;
 };
 
 }  // namespace
@@ -248,11 +268,11 @@ Subject::Subject(const Device& gpu, const ptx::Module& code, const profile::Kern
       module(code),
       kernel(counted),
       counts(code, counted),
-      machine(compile(code, counted.functions.at(0).function, gpu.architecture)),
-      flows(solve_flow(machine, counts)) {
-  for (const MachineInstruction& instruction : machine.instructions)
-    operations.push_back(operation_of(instruction.sass, gpu.rates));
-}
+      compiled(sass::compile(code, counted.functions.at(0).function, gpu.architecture)),
+      machine(compiled->kernel),
+      operations(operations_of(machine, gpu)),
+      solution(solve_flow_once(*compiled, counts)),
+      flows(*solution) {}
 
 std::vector<InstructionDemand> block_demand(const Subject& subject,
                                             const profile::LaunchSample* sample,

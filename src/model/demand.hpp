@@ -9,7 +9,8 @@
 
 namespace lanewise::model {
 
-// A kernel, compiled and counted: all that does not depend on a launch's shape.
+// A kernel, compiled and counted: all that does not depend on a launch's shape. GPUs of one
+// architecture share the machine code and its flow. An opcode without a cost is an InputError.
 struct Subject {
   Subject(const Device& gpu, const ptx::Module& code, const profile::KernelProfile& counted);
 
@@ -17,9 +18,11 @@ struct Subject {
   const ptx::Module& module;
   const profile::KernelProfile& kernel;
   PtxCounts counts;
-  MachineKernel machine;
+  std::shared_ptr<const sass::Compiled> compiled;
+  const sass::Kernel& machine;
   std::vector<Operation> operations;  // one for each machine instruction
-  std::vector<BlockFlow> flows;
+  std::shared_ptr<const std::vector<BlockFlow>> solution;
+  const std::vector<BlockFlow>& flows;
 };
 
 // The waste to leave out of a price.

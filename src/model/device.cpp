@@ -66,6 +66,7 @@ Device read_user_file(const std::filesystem::path& path) {
   const BuiltInFile* namesake = find_built_in(path.stem().string());
   device.name = path.stem().string() + (namesake != nullptr && namesake->is_gpu ? ".toml" : "");
   if (device.product.empty()) device.product = device.name;
+  add_common_rates(read_base("common", {}).rates, device.rates);
   check_device(device, path);
   return device;
 }

@@ -8,12 +8,18 @@
 #include <string_view>
 #include <vector>
 
-#include "model/rates.hpp"
-
 namespace lanewise::model {
 
 inline constexpr std::string_view kDefaultDevice = "a100";
 inline constexpr std::uint32_t kWarpSize = 32;
+
+// How fast a GPU is and what it draws. A figure that a device file does not give is zero.
+struct Rates {
+#define RATE(table, key, member, most, need) double member = 0;
+#include "model/rates.def"
+
+  std::string validation;  // the model's measured error on this device; empty if there is none
+};
 
 struct Device {
   std::string name;                // "a100", or a user's file's stem

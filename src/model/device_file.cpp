@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
 #include <variant>
 
 #include "support/toml_text.hpp"
@@ -18,16 +17,23 @@ namespace {
 constexpr std::int64_t kSchema = 1;
 constexpr std::uint64_t kKib = 1 << 10;
 constexpr std::uint64_t kMib = 1 << 20;
-constexpr std::int64_t kMaxFigure = std::numeric_limits<std::int32_t>::max();  // CUDA's are ints
+constexpr std::int64_t kAny = std::numeric_limits<std::int32_t>::max();  // CUDA's are ints
 
 using Extent = std::array<std::uint32_t, 3>;
+
+enum class Need : std::uint8_t { required, common, may_be_zero };
 
 struct Figure {
   std::string_view table;
   std::string_view key;
-  std::variant<std::uint32_t Device::*, std::uint64_t Device::*, Extent Device::*> member;
+  // Only a rate may have a fraction.
+  std::variant<std::uint32_t Device::*, std::uint64_t Device::*, Extent Device::*, double Rates::*>
+      member;
   std::uint64_t unit = 1;
-  bool may_be_zero = false;
+  Need need = Need::required;
+  double most = kAny;
+
+  const auto* rate() const { return std::get_if<double Rates::*>(&member); }
 };
 
 constexpr auto kFigures = std::to_array<Figure>({
@@ -52,78 +58,35 @@ constexpr auto kFigures = std::to_array<Figure>({
     {"limits", "shared_bytes_per_block", &Device::shared_bytes_per_block},
     {"limits", "shared_bytes_per_block_opt_in", &Device::shared_bytes_per_block_opt_in},
     {"limits", "reserved_shared_bytes_per_block", &Device::reserved_shared_bytes_per_block, 1,
-     true},
+     Need::may_be_zero},
     {"allocation", "partitions_per_sm", &Device::partitions_per_sm},
     {"allocation", "registers", &Device::register_allocation_unit},
     {"allocation", "shared_bytes", &Device::shared_allocation_unit},
+#define RATE(table, key, member, most, need) {#table, #key, &Rates::member, 1, Need::need, most},
+#include "model/rates.def"
 });
 
-// A figure of Rates, which need not be whole.
-struct Rate {
-  std::string_view table;
-  std::string_view key;
-  double Rates::* member;
-  double most = kMaxFigure;
-};
+auto& value_in(auto& device, auto Device::* member) { return device.*member; }
+auto& value_in(auto& device, double Rates::* member) { return device.rates.*member; }
 
-constexpr auto kRates = std::to_array<Rate>({
-    {"throughput", "fp32", &Rates::fp32},
-    {"throughput", "integer", &Rates::integer},
-    {"throughput", "integer_multiply", &Rates::integer_multiply},
-    {"throughput", "fp16_pairs", &Rates::fp16_pairs},
-    {"throughput", "fp64", &Rates::fp64},
-    {"throughput", "special", &Rates::special},
-    {"throughput", "load_store", &Rates::load_store},
-    {"throughput", "texture", &Rates::texture},
-    {"throughput", "tensor_f16", &Rates::tensor_f16},
-    {"throughput", "tensor_f32", &Rates::tensor_f32},
-    {"caches", "l1_kib", &Rates::l1_kib},
-    {"caches", "l1_bytes_per_cycle", &Rates::l1_bytes_per_cycle},
-    {"caches", "l2_bytes_per_sm_cycle", &Rates::l2_bytes_per_sm_cycle},
-    {"caches", "l2_bytes_per_cycle", &Rates::l2_bytes_per_cycle},
-    {"caches", "l2_usable", &Rates::l2_usable, 1},
-    {"caches", "dram_efficiency", &Rates::dram_efficiency, 1},
-    {"caches", "instruction_cache_kib", &Rates::instruction_cache_kib},
-    {"latency", "shared_cycles", &Rates::shared_cycles},
-    {"latency", "l1_cycles", &Rates::l1_cycles},
-    {"latency", "l2_cycles", &Rates::l2_cycles},
-    {"latency", "dram_cycles", &Rates::dram_cycles},
-    {"latency", "launch_us", &Rates::launch_us},
-    {"fit", "overlap", &Rates::overlap, 16},
-    {"fit", "block_cycles", &Rates::block_cycles},
-    {"clock", "ratio", &Rates::clock_ratio, 1.5},
-    {"power", "limit_w", &Rates::power_limit_w},
-    {"power", "idle_w", &Rates::idle_w},
-    {"energy", "clock_pj", &Rates::clock_pj},
-    {"energy", "issue_pj", &Rates::issue_pj},
-    {"energy", "lane_pj", &Rates::lane_pj},
-    {"energy", "l1_pj", &Rates::l1_pj},
-    {"energy", "l2_pj", &Rates::l2_pj},
-    {"energy", "dram_pj", &Rates::dram_pj},
-    {"energy", "knee_ratio", &Rates::knee_ratio, 0.99},
-    {"energy", "voltage_ratio", &Rates::voltage_ratio, 1},
-});
+bool is_missing(const Device& device, const Figure& figure) {
+  const auto is_zero = [&](auto member) {
+    return value_in(device, member) == std::decay_t<decltype(value_in(device, member))>{};
+  };
+  return figure.need != Need::may_be_zero && std::visit(is_zero, figure.member);
+}
 
 std::string keys_of(std::string_view table) {
   std::string keys;
   for (const Figure& figure : kFigures) {
     if (figure.table == table) keys += fmt::format("{}, ", figure.key);
   }
-  for (const Rate& rate : kRates) {
-    if (rate.table == table) keys += fmt::format("{}, ", rate.key);
-  }
   return keys;
 }
 
-// The table and the key of the first figure that passes a test of those two.
-std::optional<std::pair<std::string_view, std::string_view>> find_figure(const auto& test) {
-  for (const Figure& figure : kFigures) {
-    if (test(figure.table, figure.key)) return {{figure.table, figure.key}};
-  }
-  for (const Rate& rate : kRates) {
-    if (test(rate.table, rate.key)) return {{rate.table, rate.key}};
-  }
-  return std::nullopt;
+const Figure* find_figure(const auto& test) {
+  const auto* found = std::ranges::find_if(kFigures, test);
+  return found == kFigures.end() ? nullptr : found;
 }
 
 class DeviceReader {
@@ -175,10 +138,11 @@ class DeviceReader {
   // ignoring that would leave the base's figures in force.
   void ignore_table(std::string_view name, const toml::table& table) const {
     refuse_known_keys(std::string(name), table);
-    if (const auto meant = find_figure([&](auto known, auto) { return resembles(name, known); })) {
+    if (const Figure* meant =
+            find_figure([&](auto& known) { return resembles(name, known.table); })) {
       throw InputError(
           at(table), fmt::format("unknown table [{}]", name),
-          fmt::format("write [{}], or give a table of your own a name unlike that", meant->first));
+          fmt::format("write [{}], or give a table of your own a name unlike that", meant->table));
     }
     warn(at(table), fmt::format("the table [{}] is not one of Lanewise's, and is ignored", name),
          "docs/devices.md lists the tables");
@@ -186,13 +150,15 @@ class DeviceReader {
 
   void refuse_known_keys(const std::string& name, const toml::table& table) const {
     for (const auto& [key, node] : table) {
-      const std::string word = folded(key.str());
+      // A common rate's name may be in use in a table of the user's own.
+      const auto is_meant = [word = folded(key.str())](const Figure& known) {
+        return known.need != Need::common && folded(known.key) == word;
+      };
       if (const toml::table* inner = node.as_table()) {
         refuse_known_keys(fmt::format("{}.{}", name, key.str()), *inner);
-      } else if (const auto meant =
-                     find_figure([&](auto, auto known) { return folded(known) == word; })) {
+      } else if (const Figure* meant = find_figure(is_meant)) {
         throw InputError(at(node), fmt::format("'{}' does not belong in [{}]", key.str(), name),
-                         fmt::format("move it to [{}], as {}", meant->first, meant->second));
+                         fmt::format("move it to [{}], as {}", meant->table, meant->key));
       }
     }
   }
@@ -201,16 +167,13 @@ class DeviceReader {
     const std::string known_keys = keys_of(name);
     for (const auto& [key, node] : table) {
       const auto* figure = std::ranges::find(kFigures, key.str(), &Figure::key);
-      const auto* rate = std::ranges::find(kRates, key.str(), &Rate::key);
-      if (rate != kRates.end() && rate->table == name) {
-        assign_rate(node, *rate);
-      } else if (figure != kFigures.end() && figure->table == name) {
-        std::visit([&, &value = node](auto member) { assign(device_.*member, value, *figure); },
-                   figure->member);
-      } else if (figure != kFigures.end() || rate != kRates.end()) {
-        throw InputError(
-            at(node), fmt::format("'{}' does not belong in [{}]", key.str(), name),
-            fmt::format("move it to [{}]", rate != kRates.end() ? rate->table : figure->table));
+      if (figure != kFigures.end() && figure->table == name) {
+        std::visit(
+            [&, &value = node](auto member) { assign(value_in(device_, member), value, *figure); },
+            figure->member);
+      } else if (figure != kFigures.end()) {
+        throw InputError(at(node), fmt::format("'{}' does not belong in [{}]", key.str(), name),
+                         fmt::format("move it to [{}]", figure->table));
       } else if (key != "source") {
         throw InputError(at(node), fmt::format("unknown key '{}' in [{}]", key.str(), name),
                          fmt::format("the keys there are {}and source", known_keys));
@@ -218,22 +181,22 @@ class DeviceReader {
     }
   }
 
-  void assign_rate(const toml::node& node, const Rate& rate) {
+  void assign(double& target, const toml::node& node, const Figure& rate) const {
     const double value = node.is_number() ? node.value_or(0.0) : 0;
     if (!(value > 0 && value <= rate.most)) {
       throw InputError(at(node), fmt::format("'{}' must be a number above 0, and at most {}",
                                              rate.key, rate.most));
     }
-    device_.rates.*rate.member = value;
+    target = value;
   }
 
   template <typename Number>
   void assign(Number& target, const toml::node& node, const Figure& figure) const {
-    const std::int64_t least = figure.may_be_zero ? 0 : 1;
+    const std::int64_t least = figure.need == Need::may_be_zero ? 0 : 1;
     const std::int64_t value = node.is_number() ? node.value_or<std::int64_t>(-1) : -1;
-    if (value < least || value > kMaxFigure) {
+    if (value < least || value > kAny) {
       throw InputError(at(node), fmt::format("'{}' must be a whole number from {} to {}",
-                                             figure.key, least, kMaxFigure));
+                                             figure.key, least, kAny));
     }
     target = value * figure.unit;
   }
@@ -259,12 +222,16 @@ Device parse_device_file(std::string_view text, const std::string& file, const B
   return DeviceReader(file).read(parse_toml(text, file, "a device file"), base);
 }
 
+void add_common_rates(const Rates& common, Rates& rates) {
+  for (const Figure& figure : kFigures) {
+    if (figure.need == Need::common && rates.*(*figure.rate()) == 0)
+      rates.*(*figure.rate()) = common.*(*figure.rate());
+  }
+}
+
 void check_device(const Device& device, const std::string& file) {
   for (const Figure& figure : kFigures) {
-    const bool zero = std::visit(
-        [&]<typename Value>(Value Device::* member) { return device.*member == Value{}; },
-        figure.member);
-    if (zero && !figure.may_be_zero) {
+    if (figure.rate() == nullptr && is_missing(device, figure)) {
       throw InputError({file}, fmt::format("'{}' is missing from [{}]", figure.key, figure.table),
                        "add it, or take it from a known GPU with `base = \"a100\"`");
     }
@@ -284,8 +251,8 @@ void check_device(const Device& device, const std::string& file) {
 }
 
 void check_rates(const Device& device) {
-  for (const Rate& rate : kRates) {
-    if (device.rates.*rate.member > 0) continue;
+  for (const Figure& rate : kFigures) {
+    if (rate.rate() == nullptr || !is_missing(device, rate)) continue;
     throw InputError({},
                      fmt::format("a prediction for {} needs '{}' in [{}] of its device file",
                                  device.name, rate.key, rate.table),

@@ -16,6 +16,9 @@ using BaseLookup = std::function<Device(std::string_view name, const Location& w
 // The file's figures on top of its base's. Figures that neither gives are zero.
 Device parse_device_file(std::string_view text, const std::string& file, const BaseLookup& base);
 
+// Takes from `common` the rates that rates.def marks so, where `rates` lacks them.
+void add_common_rates(const Rates& common, Rates& rates);
+
 // An InputError at `file` if a figure is missing, or the figures contradict one another.
 void check_device(const Device& device, const std::string& file);
 

@@ -1,12 +1,17 @@
 #include "model/flow.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>
 
+#include "model/device.hpp"
 #include "model/linear_program.hpp"
 #include "support/align.hpp"
+#include "support/memo.hpp"
+#include "toolchain/digest.hpp"
 
 namespace lanewise::model {
 namespace {
@@ -20,28 +25,29 @@ constexpr double kLostThread = 1e6;
 
 // The weight of a machine instruction as the one-for-one translation of a PTX instruction, or 0 if
 // it may be one of several. ptxas moves what has side effects least.
-double weight_as_translation(const ptx::Instruction& from, const std::string& opcode) {
+double weight_as_translation(const ptx::Instruction& from, sass::Opcode opcode) {
   using enum ptx::Opcode;
+  using enum sass::Opcode;
   const auto is = [&](auto... names) { return ((opcode == names) || ...); };
   switch (from.opcode) {
-    case st: return is("STG", "STS", "ST") ? 4 : 0;
+    case st: return is(STG, STS, ST) ? 4 : 0;
     case bar:
-    case barrier: return is("BAR") ? 4 : 0;
-    case shfl: return is("SHFL") ? 2 : 0;
-    case ld: return is("LDG", "LDS", "LD") ? 2 : 0;
-    case fma: return is("FFMA", "DFMA", "HFMA2") ? 1 : 0;
+    case barrier: return is(BAR) ? 4 : 0;
+    case shfl: return is(SHFL) ? 2 : 0;
+    case ld: return is(LDG, LDS, LD) ? 2 : 0;
+    case fma: return is(FFMA, DFMA, HFMA2) ? 1 : 0;
     case add:
     case sub:
-    case mul: return is("FADD", "FMUL", "FFMA", "DADD", "DMUL", "DFMA") ? 1 : 0;
-    case mad: return is("IMAD") && bytes_of(from.type()) == 4 ? 0.5 : 0;
+    case mul: return is(FADD, FMUL, FFMA, DADD, DMUL, DFMA) ? 1 : 0;
+    case mad: return is(IMAD) && bytes_of(from.type()) == 4 ? 0.5 : 0;
     case sin:
     case cos:
     case ex2:
     case lg2:
-    case tanh: return is("MUFU") ? 2 : 0;
+    case tanh: return is(MUFU) ? 2 : 0;
     case rcp:
     case sqrt:
-    case rsqrt: return is("MUFU") && from.has(ptx::Modifier::approx) ? 2 : 0;
+    case rsqrt: return is(MUFU) && from.has(ptx::Modifier::approx) ? 2 : 0;
     default: return 0;
   }
 }
@@ -52,14 +58,6 @@ bool says_nothing(const ptx::Instruction& from) {
   constexpr std::array kOpcodes{div, rem,  rcp, sqrt,    rsqrt, atom, red,   call,  ret, exit,
                                 mov, cvta, bar, barrier, shfl,  vote, match, redux, brx};
   return std::ranges::count(kOpcodes, from.opcode) != 0 || from.space == ptx::Space::param;
-}
-
-// Jumps, joins and moves between registers carry the line of whatever stands near.
-bool is_glue(const toolchain::SassInstruction& instruction) {
-  constexpr auto kOpcodes =
-      std::to_array<std::string_view>({"BSSY", "BSYNC", "BREAK", "WARPSYNC", "YIELD", "NOP", "CALL",
-                                       "RET", "EXIT", "MOV", "UMOV", "CS2R", "ULDC"});
-  return std::ranges::count(kOpcodes, instruction.opcode) != 0 || instruction.has("MOV");
 }
 
 // The copies of one PTX instruction, as a number for each machine block.
@@ -91,15 +89,16 @@ struct Group {
   }
 };
 
-AllEvidence gather_evidence(const MachineKernel& kernel, const PtxCounts& counts) {
-  std::map<std::pair<PtxPlace, std::string>, Group> groups;
+AllEvidence gather_evidence(const sass::Kernel& kernel, const PtxCounts& counts) {
+  std::map<std::pair<ptx::Place, sass::Opcode>, Group> groups;
   for (std::uint32_t block = 0; block < kernel.blocks.size(); ++block) {
     for (std::uint32_t i = kernel.blocks[block].first; i < kernel.blocks[block].end; ++i) {
-      const MachineInstruction& instruction = kernel.instructions[i];
-      if (!instruction.from || is_glue(instruction.sass)) continue;
-      Group& group = groups[{instruction.from, instruction.sass.opcode}];
+      const sass::Instruction& instruction = kernel.instructions[i];
+      if (!instruction.from || instruction.does(sass::Effect::glue) || instruction.has("MOV"))
+        continue;
+      Group& group = groups[{*instruction.from, instruction.opcode}];
       ++group.copies[block];
-      if (instruction.sass.guard != toolchain::kNoSassRegister) group.predicated.insert(block);
+      if (instruction.guard != sass::kNoRegister) group.predicated.insert(block);
     }
   }
   AllEvidence evidence;
@@ -122,7 +121,7 @@ AllEvidence gather_evidence(const MachineKernel& kernel, const PtxCounts& counts
 
 class FlowSolver {
  public:
-  FlowSolver(const MachineKernel& kernel, const PtxCounts& counts)
+  FlowSolver(const sass::Kernel& kernel, const PtxCounts& counts)
       : kernel_(kernel), counts_(counts), flows_(kernel.blocks.size()) {
     for (const auto& [key, said] : gather_evidence(kernel, counts))
       evidence_.emplace_back(key.first, said);
@@ -139,12 +138,12 @@ class FlowSolver {
   void solve_lanes() {
     const std::size_t blocks = kernel_.blocks.size();
     LinearProgram program;
-    for (const MachineBlock& block : kernel_.blocks)
+    for (const sass::Block& block : kernel_.blocks)
       program.add_unknown(kReluctance * (block.end - block.first));
     std::vector<LinearProgram::Terms> entering(blocks);
     std::vector<std::vector<int>> edges(blocks);
     for (std::uint32_t i = 0; i < blocks; ++i) {
-      const MachineBlock& block = kernel_.blocks[i];
+      const sass::Block& block = kernel_.blocks[i];
       LinearProgram::Terms leaving{{i, -1}};
       for (const std::uint32_t next : block.successors) {
         edges[i].push_back(program.add_unknown(0));
@@ -186,27 +185,24 @@ class FlowSolver {
   // threads leave any copy of it than left the PTX's.
   void limit_exits(LinearProgram& program, std::uint32_t index,
                    const std::vector<int>& edges) const {
-    const MachineBlock& block = kernel_.blocks[index];
-    if (block.successors.size() != 2 || std::ranges::min(block.successors) > index) return;
-    const auto exits = counts_.loop_exits(kernel_.instructions[block.end - 1].from);
-    const auto onward = std::ranges::find(block.successors, index + 1);
-    if (!exits || onward == block.successors.end()) return;
-    prefer_at_most(program, edges[onward - block.successors.begin()], *exits);
+    const sass::Block& block = kernel_.blocks[index];
+    if (block.successors.size() != 2) return;
+    const bool first_repeats = is_back_edge(kernel_.cycles, index, block.successors[0]);
+    if (!first_repeats && !is_back_edge(kernel_.cycles, index, block.successors[1])) return;
+    if (const auto exits = counts_.loop_exits(kernel_.instructions[block.end - 1].from))
+      prefer_at_most(program, edges[first_repeats ? 1 : 0], *exits);
   }
 
   // Nor can more threads run the trips that ptxas has peeled off a loop than entered it.
   void limit_peeled_trips(LinearProgram& program) const {
-    std::size_t loop_start = kernel_.blocks.size();
     for (std::size_t i = kernel_.blocks.size(); i-- > 0;) {
-      const MachineBlock& block = kernel_.blocks[i];
-      for (const std::size_t next : block.successors) loop_start = std::min(loop_start, next);
-      if (loop_start <= i) continue;
+      const sass::Block& block = kernel_.blocks[i];
+      if (kernel_.cycles.innermost[i] != graph::kNoCycle) continue;
       for (std::uint32_t at = block.first; at < block.end; ++at) {
-        const MachineInstruction& each = kernel_.instructions[at];
-        if (!each.from ||
-            weight_as_translation(counts_.instruction(each.from), each.sass.opcode) == 0)
+        const sass::Instruction& each = kernel_.instructions[at];
+        if (!each.from || weight_as_translation(counts_.instruction(*each.from), each.opcode) == 0)
           continue;
-        if (const auto entries = counts_.loop_entries(each.from))
+        if (const auto entries = counts_.loop_entries(*each.from))
           prefer_at_most(program, i, *entries);
         break;
       }
@@ -240,14 +236,14 @@ class FlowSolver {
       const auto pass_on = [&](std::uint32_t next, double lanes) {
         if (lanes > inherited[next].weight) inherited[next] = {own.lanes, own.warps, lanes};
       };
-      const MachineBlock& block = kernel_.blocks[i];
+      const sass::Block& block = kernel_.blocks[i];
       for (std::size_t k = 0; k < block.successors.size(); ++k)
         pass_on(block.successors[k], flows_[i].edges[k]);
       for (const std::uint32_t callee : block.callees) pass_on(callee, flows_[i].lanes);
     }
   }
 
-  const MachineKernel& kernel_;
+  const sass::Kernel& kernel_;
   const PtxCounts& counts_;
   std::vector<std::pair<Copies, Evidence>> evidence_;
   std::vector<BlockFlow> flows_;
@@ -256,9 +252,13 @@ class FlowSolver {
 }  // namespace
 
 PtxCounts::PtxCounts(const ptx::Module& module, const profile::KernelProfile& kernel)
-    : module_(module), functions_(module.functions.size()) {
-  for (const engine::FunctionCounts& counts : kernel.functions)
+    : module_(module), functions_(module.functions.size()), loops_(functions_.size()) {
+  for (const engine::FunctionCounts& counts : kernel.functions) {
     functions_.at(counts.function) = &counts;
+    graph::Graph taken(std::max<std::size_t>(counts.blocks.size(), 1));
+    for (const engine::EdgeCounts& edge : counts.edges) taken.at(edge.from).push_back(edge.to);
+    loops_[counts.function] = graph::find_cycles(taken);
+  }
   for (const profile::LaunchShape& shape : kernel.shapes) {
     const double block = shape.block.count();
     threads_ += shape.threads;
@@ -266,47 +266,63 @@ PtxCounts::PtxCounts(const ptx::Module& module, const profile::KernelProfile& ke
   }
 }
 
-const engine::InstructionCounts& PtxCounts::at(const PtxPlace& place) const {
+const engine::InstructionCounts& PtxCounts::at(std::optional<ptx::Place> place) const {
   static constexpr engine::InstructionCounts kZeros;
-  if (!place || functions_[place.function] == nullptr) return kZeros;
-  return functions_[place.function]->blocks[place.block].instructions[place.instruction];
+  if (!place || functions_[place->function] == nullptr) return kZeros;
+  return functions_[place->function]->blocks[place->block].instructions[place->instruction];
 }
 
-std::optional<double> PtxCounts::loop_exits(const PtxPlace& branch) const {
-  if (at(branch).lanes == 0) return std::nullopt;
-  if (instruction(branch).opcode != ptx::Opcode::bra || !instruction(branch).guard)
+std::optional<double> PtxCounts::loop_exits(std::optional<ptx::Place> branch) const {
+  if (at(branch).lanes == 0 || !instruction(*branch).guard ||
+      instruction(*branch).opcode != ptx::Opcode::bra)
     return std::nullopt;
-  for (const engine::EdgeCounts& edge : functions_[branch.function]->edges) {
-    if (edge.from == branch.block && edge.to <= edge.from)
+  for (const engine::EdgeCounts& edge : functions_[branch->function]->edges) {
+    if (edge.from == branch->block && is_back_edge(loops_[branch->function], edge.from, edge.to))
       return static_cast<double>(at(branch).lanes - edge.lanes);
   }
   return std::nullopt;
 }
 
-// A loop is taken to be the blocks between a backward edge's ends.
-std::optional<double> PtxCounts::loop_entries(const PtxPlace& place) const {
+std::optional<double> PtxCounts::loop_entries(ptx::Place place) const {
   if (at(place).lanes == 0) return std::nullopt;
-  const std::vector<engine::EdgeCounts>& edges = functions_[place.function]->edges;
-  ptx::BlockId first = place.block;
-  ptx::BlockId last = place.block;
-  bool is_in_loop = false;
-  for (const engine::EdgeCounts& edge : edges) {
-    if (edge.to > place.block || edge.from < place.block) continue;
-    is_in_loop = true;
-    first = std::min(first, edge.to);
-    last = std::max(last, edge.from);
-  }
-  if (!is_in_loop || first == 0) return std::nullopt;
-  const auto holds = [&](ptx::BlockId block) { return first <= block && block <= last; };
+  const graph::CycleNest& nest = loops_[place.function];
+  graph::CycleId loop = nest.innermost[place.block];
+  if (loop == graph::kNoCycle) return std::nullopt;
+  while (nest.cycles[loop].parent != graph::kNoCycle) loop = nest.cycles[loop].parent;
+  if (nest.cycles[loop].header == 0) return std::nullopt;  // calls enter it, by no edge
   double lanes = 0;
-  for (const engine::EdgeCounts& edge : edges) {
-    if (holds(edge.to) && !holds(edge.from)) lanes += edge.lanes;
+  for (const engine::EdgeCounts& edge : functions_[place.function]->edges) {
+    if (nest.contains(loop, edge.to) && !nest.contains(loop, edge.from)) lanes += edge.lanes;
   }
   return lanes;
 }
 
-std::vector<BlockFlow> solve_flow(const MachineKernel& kernel, const PtxCounts& counts) {
+std::string PtxCounts::digest() const {
+  std::string text = fmt::format("{} {}", threads_, warps_);
+  const auto out = std::back_inserter(text);
+  for (const engine::FunctionCounts* function : functions_) {
+    if (function == nullptr) continue;
+    fmt::format_to(out, ";{}", function->function);
+    for (const engine::EdgeCounts& edge : function->edges)
+      fmt::format_to(out, " {}>{}:{}", edge.from, edge.to, edge.lanes);
+    for (const engine::BlockCounts& block : function->blocks) {
+      for (const engine::InstructionCounts& counts : block.instructions)
+        fmt::format_to(out, " {}/{}", counts.lanes, counts.warps);
+    }
+  }
+  return toolchain::digest(text);
+}
+
+std::vector<BlockFlow> solve_flow(const sass::Kernel& kernel, const PtxCounts& counts) {
   return FlowSolver(kernel, counts).solve();
+}
+
+std::shared_ptr<const std::vector<BlockFlow>> solve_flow_once(const sass::Compiled& code,
+                                                              const PtxCounts& counts) {
+  static Memo<std::vector<BlockFlow>> memo(sass::kRememberedInstructions);
+  return memo.get(
+      code.key + counts.digest(), [&] { return solve_flow(code.kernel, counts); },
+      [&](auto&) { return code.kernel.instructions.size(); });
 }
 
 }  // namespace lanewise::model

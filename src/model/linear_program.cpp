@@ -3,7 +3,6 @@
 #include <Clp_C_Interface.h>
 
 #include <memory>
-#include <mutex>
 
 #include "support/error.hpp"
 
@@ -32,8 +31,7 @@ std::vector<double> LinearProgram::minimize() const {
     }
     starts.push_back(rows.size());
   }
-  static std::mutex mutex;  // Clp does not promise that separate models share nothing
-  const std::scoped_lock lock(mutex);
+  // Separate models share nothing in these calls. Clp_initialSolve would set a signal handler.
   const std::unique_ptr<Clp_Simplex, decltype(&Clp_deleteModel)> model(Clp_newModel(),
                                                                        Clp_deleteModel);
   Clp_setLogLevel(model.get(), 0);

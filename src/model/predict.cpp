@@ -20,7 +20,6 @@
 namespace lanewise::model {
 namespace {
 
-constexpr double kLeastL1Bytes = 16 << 10;
 constexpr double kLowestClockShare = 0.2;
 constexpr int kClockSearchSteps = 12;
 
@@ -53,9 +52,9 @@ const profile::LaunchSample* nearest_sample(const profile::KernelProfile& kernel
 void place_on_sms(const Subject& subject, const Options& options, Group& group) {
   const Device& device = subject.device;
   const profile::LaunchShape& shape = *group.shapes.front();
-  const BlockResources block{
-      static_cast<std::uint32_t>(shape.block.count()), subject.machine.registers,
-      std::uint64_t{subject.machine.shared_bytes} + shape.dynamic_shared_bytes};
+  const sass::Resources& used = subject.compiled->resources;
+  const BlockResources block{static_cast<std::uint32_t>(shape.block.count()), used.registers,
+                             std::uint64_t{used.shared_bytes} + shape.dynamic_shared_bytes};
   group.occupancy = occupancy(device, block);
   if (group.occupancy.blocks_per_sm == 0) {
     throw InputError({},
@@ -73,9 +72,10 @@ void place_on_sms(const Subject& subject, const Options& options, Group& group) 
   const double shared = std::min<double>(
       group.occupancy.blocks_per_sm * (block.shared_bytes + device.reserved_shared_bytes_per_block),
       device.shared_bytes_per_sm);
-  group.residency = {blocks, group.warps() / subject.counts.warps(), resident,
-                     std::max(device.rates.l1_kib * 1024 - shared, kLeastL1Bytes),
-                     options.warm_cache};
+  group.residency = {
+      blocks, group.warps() / subject.counts.warps(), resident,
+      std::max(device.rates.l1_kib * 1024 - shared, device.rates.least_l1_kib * 1024),
+      options.warm_cache};
 }
 
 std::vector<Group> group_launches(const Subject& subject, const Options& options) {
@@ -184,12 +184,12 @@ class Pricing {
         std::accumulate(prediction.utilization.begin(), prediction.utilization.end(), idle);
     std::vector<PricedInstruction> priced;
     for (std::size_t i = 0; i < executed_.size(); ++i) {
-      const MachineInstruction& instruction = subject_.machine.instructions[i];
+      const sass::Instruction& instruction = subject_.machine.instructions[i];
       const auto share = [&](std::size_t k) { return all[k] > 0 ? uses_[i][k] / all[k] : 0; };
       const double wait = all_waiting > 0 ? waiting_[i] / all_waiting : 0;
       double time = idle * wait;
       for (std::size_t k = 0; k < kResources; ++k) time += prediction.utilization[k] * share(k);
-      priced.push_back({to_string(instruction.sass), instruction.from, executed_[i],
+      priced.push_back({to_string(instruction), instruction.from, executed_[i],
                         waits ? wait : share(static_cast<std::size_t>(prediction.bound)),
                         time / weights});
     }
@@ -271,15 +271,16 @@ Prediction predict(const Subject& subject, const Options& options) {
   const Device& device = subject.device;
   const profile::KernelProfile& kernel = subject.kernel;
   const std::vector<Group> groups = group_launches(subject, options);
+  const sass::Resources& used = subject.compiled->resources;
   Prediction prediction{.gpu = device.name,
                         .name = kernel.name,
                         .validation = options.method == Method::full ? device.rates.validation : "",
                         .method = options.method,
                         .launches = kernel.totals.launches,
-                        .registers = subject.machine.registers,
-                        .shared_bytes = subject.machine.shared_bytes,
-                        .stack_bytes = subject.machine.stack_bytes,
-                        .code_hash = subject.machine.code_hash};
+                        .registers = used.registers,
+                        .shared_bytes = used.shared_bytes,
+                        .stack_bytes = used.stack_bytes,
+                        .code_hash = used.code_hash};
   const double clock_mhz =
       options.clock_mhz.value_or(device.boost_clock_mhz * device.rates.clock_ratio);
   const Pricing pricing(subject, groups, Without::nothing);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "model/occupancy.hpp"
-#include "ptx/instruction.hpp"
+#include "ptx/place.hpp"
 
 namespace lanewise::model {
 
@@ -57,22 +57,12 @@ struct PerResource : std::array<double, kResources> {
   double operator[](Bound bound) const { return (*this)[static_cast<std::size_t>(bound)]; }
 };
 
-// A PTX instruction, in the module that was given.
-struct PtxPlace {
-  ptx::FunctionId function = ptx::kNone;  // kNone for code that ptxas made up
-  ptx::BlockId block = 0;
-  std::uint32_t instruction = 0;
-
-  explicit operator bool() const { return function != ptx::kNone; }
-  auto operator<=>(const PtxPlace&) const = default;
-};
-
 struct PricedInstruction {
-  std::string text;  // SASS
-  PtxPlace from;
-  double executed = 0;     // by warps
-  double bound_share = 0;  // of the demand on the kernel's bound
-  double time_share = 0;   // of its time, were that split by demand on every resource and latency
+  std::string text;                // SASS
+  std::optional<ptx::Place> from;  // nothing for code that ptxas made up
+  double executed = 0;             // by warps
+  double bound_share = 0;          // of the demand on the kernel's bound
+  double time_share = 0;  // of its time, were that split by demand on every resource and latency
 };
 
 // The predicted time if one kind of waste were gone.

@@ -5,11 +5,7 @@
 namespace lanewise::model {
 namespace {
 
-constexpr double kTakenBranchCycles = 8;
-constexpr double kBarrierCycles = 20;
-constexpr double kOperandCycles = 10;  // until a queued instruction has read its registers
-constexpr double kConstantCycles = 30;
-constexpr double kTextureCycles = 60;  // beyond L1's
+using sass::Control;
 
 // Times are counted from the warp's present moment.
 struct Pending {
@@ -43,7 +39,7 @@ class Timeline {
   // A block starts with the mean of what its predecessors leave pending. The second pass brings
   // that round the loops.
   std::vector<double> run() && {
-    const std::vector<MachineBlock>& blocks = subject_.machine.blocks;
+    const std::vector<sass::Block>& blocks = subject_.machine.blocks;
     std::vector<std::vector<std::pair<std::size_t, double>>> entering(blocks.size());
     for (std::size_t i = 0; i < blocks.size(); ++i) {
       for (std::size_t k = 0; k < blocks[i].successors.size(); ++k)
@@ -61,7 +57,7 @@ class Timeline {
           if (from + 1 != i) jumped += edge / lanes;
         }
         for (std::size_t at = blocks[i].first; at < blocks[i].end; ++at) issue(at, pending);
-        intervals_[blocks[i].first] += jumped * kTakenBranchCycles;
+        intervals_[blocks[i].first] += jumped * rates_.taken_branch_cycles;
         left[i] = pending;
       }
     }
@@ -78,17 +74,6 @@ class Timeline {
            board.dram_chance * after(rates_.dram_cycles);
   }
 
-  double latency_of(const Operation& operation) const {
-    switch (operation.path) {
-      case MemoryPath::none: return operation.latency;
-      case MemoryPath::shared:
-      case MemoryPath::shuffle: return rates_.shared_cycles;
-      case MemoryPath::constant: return kConstantCycles;
-      case MemoryPath::texture: return rates_.l1_cycles + kTextureCycles;
-      default: return rates_.l1_cycles;
-    }
-  }
-
   void pass(Pending& pending, double cycles) const {
     for (Pending::Board& board : pending.boards) {
       board.hit -= cycles;
@@ -98,19 +83,18 @@ class Timeline {
   }
 
   void issue(std::size_t index, Pending& pending) {
-    const MachineInstruction& instruction = subject_.machine.instructions[index];
+    const sass::Instruction& instruction = subject_.machine.instructions[index];
     const Control& control = instruction.control;
     const Operation& operation = subject_.operations[index];
     const InstructionDemand& demand = demands_[index];
     // DEPBAR waits for all but the latest few of a scoreboard's instructions.
     unsigned waits = control.waits;
-    if (instruction.sass.opcode == "DEPBAR" && instruction.sass.operands.size() > 1 &&
-        instruction.sass.operands[1].value == 0) {
-      waits |= 1U << (instruction.sass.operands[0].text.back() & 7);
-    }
-    double wait = instruction.sass.opcode == "BAR" ? kBarrierCycles : 0;
-    if (instruction.sass.opcode == "MEMBAR")
-      wait = instruction.sass.has("CTA") ? kBarrierCycles : 2 * rates_.l2_cycles;
+    const std::vector<sass::Operand>& operands = instruction.operands;
+    if (instruction.is(sass::Opcode::DEPBAR) && operands.size() > 1 && operands[1].value == 0)
+      waits |= 1U << operands[0].value;
+    double wait = instruction.does(sass::Effect::barrier) ? rates_.barrier_cycles : 0;
+    if (instruction.does(sass::Effect::fence))
+      wait = instruction.has("CTA") ? rates_.barrier_cycles : 2 * rates_.l2_cycles;
     for (unsigned i = 0; i < Control::kScoreboards; ++i) {
       if ((waits >> i & 1) == 0) continue;
       wait = std::max(wait, wait_for(pending.boards[i]));
@@ -120,16 +104,16 @@ class Timeline {
 
     double& busy = pending.busy[operation.pipe];
     const bool is_queued =
-        operation.path != MemoryPath::none || control.result_board < Control::kScoreboards;
+        instruction.info().path != sass::Path::none || control.result_board < Control::kScoreboards;
     if (is_queued) busy += demand.service_cycles;
     if (control.operand_board < Control::kScoreboards) {
       double& hit = pending.boards[control.operand_board].hit;
-      hit = std::max(hit, busy + kOperandCycles);
+      hit = std::max(hit, busy + rates_.operand_cycles);
     }
     if (control.result_board < Control::kScoreboards) {
       Pending::Board& board = pending.boards[control.result_board];
       // What is already on its way has had a start.
-      const double due = busy + latency_of(operation);
+      const double due = busy + operation.latency;
       const double start = due - board.hit;
       const auto rest = [&](double cycles) {
         return std::clamp(1 - start / (cycles - rates_.l1_cycles), 0.0, 1.0);

@@ -1,8 +1,8 @@
 // How long a warp takes when it has an SM to itself.
 //
 // A warp issues in order, and ptxas has written into each instruction how long to pause and which
-// earlier ones to wait for. Following those orders shows the distance from a load to its use, and
-// how many loads are in flight together.
+// earlier ones to wait for. These control codes show the distance from a load to its use, and how
+// many loads are in flight together.
 #pragma once
 
 #include <vector>

@@ -8,8 +8,6 @@ namespace {
 
 // Units of one group are fed by one queue, and are in each other's way less than the groups are.
 constexpr double kExponentInGroup = 8;
-constexpr double kDispatchCycles = 1;         // the GPU starts one block a cycle
-constexpr double kInstructionsPerFetch = 64;  // that come from DRAM together
 
 double soft_maximum(std::initializer_list<double> values, double exponent) {
   const double largest = std::max(values);
@@ -61,7 +59,7 @@ double wave_cycles(const Device& device, const BlockCost& block, double resident
   return soft_maximum(
       {alone, more(all.arithmetic * crowding(1), all.arithmetic * resident * crowding(resident)),
        more(all.near_memory, all.near_memory * resident),
-       more(all.far_memory, all.far_memory * resident), running * kDispatchCycles},
+       more(all.far_memory, all.far_memory * resident), running * device.rates.dispatch_cycles},
       p);
 }
 
@@ -98,16 +96,23 @@ double longest_warp(const profile::LaunchSample* sample, double warps) {
   return sample->longest_warp * warps * sample->shape.blocks / sample->shape.warp_instructions;
 }
 
-// By instruction: whether it ran between a backward jump and its target. If none did, all count.
+// By instruction: whether it is in a loop that some thread went round. If none is, all count.
 std::vector<bool> find_repeated(const Subject& subject) {
-  const std::vector<MachineBlock>& blocks = subject.machine.blocks;
-  std::vector<bool> repeated(subject.machine.instructions.size());
-  for (std::size_t i = 0; i < blocks.size(); ++i) {
+  const std::vector<sass::Block>& blocks = subject.machine.blocks;
+  const graph::CycleNest& nest = subject.machine.cycles;
+  std::vector<bool> went_round(nest.cycles.size());
+  for (graph::Node i = 0; i < blocks.size(); ++i) {
     for (std::size_t k = 0; k < blocks[i].successors.size(); ++k) {
-      const std::size_t next = blocks[i].successors[k];
-      if (next <= i && subject.flows[i].edges[k] > 0)
-        std::fill(repeated.begin() + blocks[next].first, repeated.begin() + blocks[i].end, true);
+      const graph::Node next = blocks[i].successors[k];
+      if (subject.flows[i].edges[k] == 0 || !is_back_edge(nest, i, next)) continue;
+      std::fill(went_round.begin() + nest.innermost[next],
+                went_round.begin() + nest.cycles[nest.innermost[next]].descendants_end, true);
     }
+  }
+  std::vector<bool> repeated;
+  for (graph::Node i = 0; i < blocks.size(); ++i) {
+    const graph::CycleId loop = nest.innermost[i];
+    repeated.resize(blocks[i].end, loop != graph::kNoCycle && went_round[loop]);
   }
   if (std::ranges::count(repeated, true) == 0) repeated.flip();
   return repeated;
@@ -133,7 +138,7 @@ void add_heaviest(const Subject& subject, const std::vector<InstructionDemand>& 
   const double more_in_block = std::min(scale * (cost.largest - 1), blocks);
   cost.heaviest = cost.phases;
   auto phase = cost.heaviest.begin();
-  for (const MachineBlock& block : subject.machine.blocks) {
+  for (const sass::Block& block : subject.machine.blocks) {
     double chain = 0;
     for (std::size_t i = block.first; i < block.end && demands[i].warps > 0; ++i) {
       const double latency = intervals[i] * demands[i].warps / cost.warps;
@@ -143,7 +148,7 @@ void add_heaviest(const Subject& subject, const std::vector<InstructionDemand>& 
         for (std::size_t k = 0; k < kResources; ++k)
           phase->use[k] += demands[i].use[k] * more_in_block;
       }
-      if (subject.machine.instructions[i].sass.opcode == "BAR") ++phase;
+      if (subject.machine.instructions[i].does(sass::Effect::barrier)) ++phase;
     }
     cost.chain_cycles = std::max(cost.chain_cycles, chain);
   }
@@ -171,6 +176,7 @@ PerResource cycles_per_use(const Device& device, double sms, double clock_mhz) {
 BlockCost block_cost(const Subject& subject, const std::vector<InstructionDemand>& demands,
                      const std::vector<double>& intervals, const profile::LaunchSample* sample,
                      double warps, double slots) {
+  const Rates& rates = subject.device.rates;
   BlockCost cost{.phases = {{}}, .warps = warps, .slots = slots};
   const double slowest = note_unevenness(sample, cost);
   for (std::size_t i = 0; i < demands.size(); ++i) {
@@ -182,9 +188,9 @@ BlockCost block_cost(const Subject& subject, const std::vector<InstructionDemand
       phase.use[k] += demand.use[k];
       cost.use[k] += demand.use[k];
     }
-    cost.cold_code_cycles +=
-        std::min(demand.warps, 1.0) * subject.device.rates.dram_cycles / kInstructionsPerFetch;
-    if (subject.machine.instructions[i].sass.opcode == "BAR") cost.phases.emplace_back();
+    cost.cold_code_cycles += std::min(demand.warps, 1.0) * rates.dram_cycles /
+                             (rates.cold_fetch_bytes / sass::kInstructionBytes);
+    if (subject.machine.instructions[i].does(sass::Effect::barrier)) cost.phases.emplace_back();
   }
   add_heaviest(subject, demands, intervals, sample, slowest, cost);
   return cost;

@@ -6,14 +6,13 @@
 
 #include "analysis/contraction.hpp"
 #include "analysis/holds.hpp"
-#include "model/code_summary.hpp"
-#include "model/machine_kernel.hpp"
 #include "model/predict.hpp"
 #include "optimize/machine_contraction.hpp"
 #include "profile/measure.hpp"
 #include "ptx/extract.hpp"
 #include "ptx/parser.hpp"
 #include "ptx/printer.hpp"
+#include "sass/compile.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -103,7 +102,7 @@ std::optional<model::Prediction> Judge::price_if_it_fits(const ptx::Function& ve
     return occupancy(device_, {threads, registers}).blocks_per_sm > 0;
   };
   const std::uint32_t registers =
-      model::summarize(*module_with(version), kernel_, device_.architecture).registers;
+      sass::resources_of(*module_with(version), kernel_, device_.architecture).registers;
   for (std::uint32_t threads = model::kWarpSize; threads < most + model::kWarpSize;
        threads += model::kWarpSize) {
     if (fits(threads, original.registers) && !fits(threads, registers)) return std::nullopt;
@@ -112,7 +111,7 @@ std::optional<model::Prediction> Judge::price_if_it_fits(const ptx::Function& ve
 }
 
 std::uint64_t Judge::code_hash(const ptx::Function& version) const {
-  return model::summarize(*module_with(version), kernel_, device_.architecture).hash;
+  return sass::resources_of(*module_with(version), kernel_, device_.architecture).code_hash;
 }
 
 std::string Judge::find_change_of_rounding(const ptx::Function& pinned) const {

@@ -2,31 +2,30 @@
 
 #include <algorithm>
 
-#include "model/machine_kernel.hpp"
+#include "sass/compile.hpp"
 
 namespace lanewise::optimize {
 namespace {
 
-using toolchain::SassOperand;
-
 enum class Arithmetic : std::uint8_t { none, add, multiply, fused };
 
 // ptxas writes plain sums and products of halves as FMAs too, to use another pipe.
-Arithmetic arithmetic_of(const toolchain::SassInstruction& instruction) {
-  const std::string& opcode = instruction.opcode;
-  const auto is = [&](auto... names) { return ((opcode == names) || ...); };
-  const std::vector<SassOperand>& operands = instruction.operands;
-  if (is("FADD", "DADD", "HADD2", "FADD2")) {
-    const bool only_sets_sign =
-        operands.at(1).text.starts_with("-RZ") || operands.back().text.starts_with("-RZ");
+Arithmetic arithmetic_of(const sass::Instruction& instruction) {
+  using enum sass::Opcode;
+  const std::vector<sass::Operand>& operands = instruction.operands;
+  const auto is_minus_zero = [](const sass::Operand& each) {
+    return each.is_zero() && each.negated;
+  };
+  if (instruction.is(FADD, DADD, HADD2, FADD2)) {
+    const bool only_sets_sign = is_minus_zero(operands.at(1)) || is_minus_zero(operands.back());
     return only_sets_sign ? Arithmetic::none : Arithmetic::add;
   }
-  if (is("FMUL", "DMUL", "HMUL2", "FMUL2")) return Arithmetic::multiply;
-  if (is("FFMA", "DFMA", "FFMA2")) return Arithmetic::fused;
-  if (!is("HFMA2")) return Arithmetic::none;
-  if (operands.at(1).text.starts_with("-RZ")) return Arithmetic::none;  // a constant, or a sign
-  if (operands.back().text.starts_with("-RZ")) return Arithmetic::multiply;
-  const auto is_one = [](const SassOperand& factor) {
+  if (instruction.is(FMUL, DMUL, HMUL2, FMUL2)) return Arithmetic::multiply;
+  if (instruction.is(FFMA, DFMA, FFMA2)) return Arithmetic::fused;
+  if (!instruction.is(HFMA2)) return Arithmetic::none;
+  if (is_minus_zero(operands.at(1))) return Arithmetic::none;  // a constant, or a sign
+  if (is_minus_zero(operands.back())) return Arithmetic::multiply;
+  const auto is_one = [](const sass::Operand& factor) {
     return factor.text == "1" || factor.text == "-1";
   };
   return is_one(operands.at(2)) && is_one(operands.at(3)) ? Arithmetic::add : Arithmetic::fused;
@@ -37,13 +36,13 @@ Arithmetic arithmetic_of(const toolchain::SassInstruction& instruction) {
 Contractions::Contractions(const ptx::Module& module, ptx::FunctionId kernel,
                            std::uint32_t architecture)
     : module_(module), kernel_(kernel) {
-  for (const model::MachineInstruction& made :
-       model::compile(module, kernel, architecture).instructions) {
-    const Arithmetic arithmetic = arithmetic_of(made.sass);
+  const auto compiled = sass::compile(module, kernel, architecture);
+  for (const sass::Instruction& made : compiled->kernel.instructions) {
+    const Arithmetic arithmetic = arithmetic_of(made);
     if (arithmetic == Arithmetic::none) continue;
     if (arithmetic != Arithmetic::multiply) ++additions_[arithmetic == Arithmetic::fused ? 1 : 0];
     if (!made.from) continue;
-    const analysis::Site site{made.from.function, made.from.block, made.from.instruction};
+    const analysis::Site site{made.from->function, made.from->block, made.from->instruction};
     const ptx::Instruction& from = instruction_at(module, site);
     const bool adds = (from.opcode == ptx::Opcode::add || from.opcode == ptx::Opcode::sub) &&
                       ptx::is_float(from.type());

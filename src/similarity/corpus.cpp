@@ -242,11 +242,11 @@ class CorpusReader {
 
   void read_cubin(Piece& piece, const std::string& cubin, const std::string& name,
                   const toolchain::KernelChoice& wanted) const {
-    const toolchain::SassListing listing = toolchain::disassemble(cubin, name, wanted);
-    for (const toolchain::SassFunction& function : listing.functions) {
+    const sass::Listing listing = sass::disassemble(cubin, name, wanted);
+    for (const sass::Section& function : listing.sections) {
       if (!function.is_kernel) continue;
       add_kernel(piece, function.name, true, listing.architecture, [&] {
-        if (function.blocks.empty()) throw InputError({name}, "it has no instructions");
+        if (function.instructions.empty()) throw InputError({name}, "it has no instructions");
         return lift(listing, function);
       });
     }

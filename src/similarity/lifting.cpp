@@ -24,13 +24,33 @@ void order_by_truth(FlowBlock& block, bool guard_negated) {
   if (guard_negated && block.successors.size() == 2) std::ranges::reverse(block.successors);
 }
 
-// Lays the functions of a kernel out one after another, each when it is first called.
-template <typename Function>
-class Layout {
- public:
-  Layout() { code.blocks.push_back({.label = "start", .successors = {1}}); }
+FlowGraph with_start() { return {.blocks = {{.label = "start", .successors = {1}}}}; }
 
-  Node first_block(const Function& function) {
+FlowGraph with_stop(FlowGraph code) {
+  code.blocks.push_back({.label = "stop"});
+  for (FlowBlock& block : code.blocks)
+    std::ranges::replace(block.successors, kStop, static_cast<Node>(code.blocks.size() - 1));
+  return code;
+}
+
+class PtxLifter {
+ public:
+  PtxLifter(const ptx::Module& module, std::span<const engine::FunctionCounts> counts)
+      : module_(module), counts_(counts) {}
+
+  FlowGraph lift(const ptx::Function& kernel) {
+    first_block(kernel);
+    // NOLINTNEXTLINE(modernize-loop-convert): the list grows
+    for (std::size_t next = 0; next < order_.size(); ++next) add_function(*order_[next]);
+    code_.profiled = !counts_.empty();
+    code_.blocks[0].transitions = {entries_};
+    code_.blocks[0].frequency = entries_;
+    return with_stop(std::move(code_));
+  }
+
+ private:
+  // The functions are laid out one after another, each when it is first called.
+  Node first_block(const ptx::Function& function) {
     const auto [entry, added] = first_blocks_.emplace(&function, size_);
     if (added) {
       order_.push_back(&function);
@@ -39,53 +59,17 @@ class Layout {
     return entry->second;
   }
 
-  // `add_blocks` adds one function's blocks to `code`, and may ask for more functions.
-  template <typename AddBlocks>
-  FlowGraph build(const Function& kernel, const AddBlocks& add_blocks) {
-    first_block(kernel);
-    // NOLINTNEXTLINE(modernize-loop-convert): the list grows
-    for (std::size_t next = 0; next < order_.size(); ++next) add_blocks(*order_[next]);
-    code.blocks.push_back({.label = "stop"});
-    for (FlowBlock& block : code.blocks) {
-      std::ranges::replace(block.successors, kStop, static_cast<Node>(code.blocks.size() - 1));
-    }
-    return std::move(code);
-  }
-
-  FlowGraph code;
-
- private:
-  std::map<const Function*, Node> first_blocks_;
-  std::vector<const Function*> order_;
-  Node size_ = 1;
-};
-
-class PtxLifter {
- public:
-  PtxLifter(const ptx::Module& module, std::span<const engine::FunctionCounts> counts)
-      : module_(module), counts_(counts) {}
-
-  FlowGraph lift(const ptx::Function& kernel) {
-    FlowGraph code = layout_.build(kernel, [&](const ptx::Function& each) { add_function(each); });
-    code.profiled = !counts_.empty();
-    code.blocks[0].transitions = {entries_};
-    code.blocks[0].frequency = entries_;
-    return code;
-  }
-
- private:
   void add_function(const ptx::Function& function) {
     ptx::verify(module_, function);
-    FlowGraph& code = layout_.code;
-    const Node first = code.blocks.size();
-    const Register first_register = code.register_count;
-    code.register_count += function.registers.size();
+    const Node first = code_.blocks.size();
+    const Register first_register = code_.register_count;
+    code_.register_count += function.registers.size();
     const auto successors = ptx::successors(module_, function);
     for (ptx::BlockId id = 0; id < function.blocks.size(); ++id) {
       const ptx::BasicBlock& source = function.blocks[id];
       FlowBlock block{.label = source.label.empty() ? fmt::format("block {}", id) : source.label};
       for (const ptx::Instruction& instruction : source.instructions) {
-        lift_instruction(function, instruction, first_register, code, block);
+        lift_instruction(function, instruction, first_register, code_, block);
         note(function, instruction, block);
       }
       for (const ptx::BlockId next : successors[id]) block.successors.push_back(first + next);
@@ -93,25 +77,24 @@ class PtxLifter {
         order_by_truth(block, source.instructions.back().guard.negated);
       }
       if (leaves(function, id)) block.successors.push_back(kStop);
-      code.blocks.push_back(std::move(block));
+      code_.blocks.push_back(std::move(block));
     }
     add_counts(function, first);
   }
 
   void note(const ptx::Function& function, const ptx::Instruction& instruction, FlowBlock& block) {
-    FlowGraph& code = layout_.code;
     ++block.instructions;
-    code.opcodes.push_back(hash(instruction.opcode));
+    code_.opcodes.push_back(hash(instruction.opcode));
     if (module_.origins.empty()) {
       const Location place = ptx::ptx_location(module_, function, instruction);
-      block.places.push_back(code.sources.add(place.file, place.line));
+      block.places.push_back(code_.sources.add(place.file, place.line));
     } else {
-      block.places.push_back(code.sources.add(module_.files, module_.origins, instruction.origin));
+      block.places.push_back(code_.sources.add(module_.files, module_.origins, instruction.origin));
     }
     if (instruction.opcode != ptx::Opcode::call) return;
     const ptx::Operand& callee = instruction.operands[1];
     if (callee.kind == ptx::Operand::Kind::function && module_.functions[callee.id].is_defined()) {
-      block.callees.push_back(layout_.first_block(module_.functions[callee.id]));
+      block.callees.push_back(first_block(module_.functions[callee.id]));
     }
   }
 
@@ -134,8 +117,8 @@ class PtxLifter {
       taken[{first + edge.from, first + edge.to}] = edge.warps;
       if (edge.to == 0) back_to_entry += edge.warps;
     }
-    for (Node node = first; node < layout_.code.blocks.size(); ++node) {
-      FlowBlock& block = layout_.code.blocks[node];
+    for (Node node = first; node < code_.blocks.size(); ++node) {
+      FlowBlock& block = code_.blocks[node];
       block.frequency = counts->blocks.at(node - first).warps;
       double left = block.frequency;
       for (const Node next : block.successors) {
@@ -143,69 +126,16 @@ class PtxLifter {
         left -= block.transitions.back();
       }
     }
-    if (first == 1) entries_ = layout_.code.blocks[1].frequency - back_to_entry;
+    if (first == 1) entries_ = code_.blocks[1].frequency - back_to_entry;
   }
 
   const ptx::Module& module_;
   std::span<const engine::FunctionCounts> counts_;
-  Layout<ptx::Function> layout_;
+  FlowGraph code_ = with_start();
+  std::map<const ptx::Function*, Node> first_blocks_;
+  std::vector<const ptx::Function*> order_;
+  Node size_ = 1;
   double entries_ = 0;
-};
-
-class SassLifter {
- public:
-  explicit SassLifter(const toolchain::SassListing& listing) : listing_(listing) {}
-
-  FlowGraph lift(const toolchain::SassFunction& kernel) {
-    layout_.code.register_count = toolchain::kSassRegisterCount;
-    return layout_.build(kernel, [&](const toolchain::SassFunction& each) { add_function(each); });
-  }
-
- private:
-  void add_function(const toolchain::SassFunction& function) {
-    FlowGraph& code = layout_.code;
-    const Node first = code.blocks.size();
-    for (const toolchain::SassBlock& source : function.blocks) {
-      FlowBlock block{.label = fmt::format("0x{:04x}", function.instructions[source.first].offset)};
-      for (std::uint32_t index = source.first; index < source.end; ++index) {
-        lift_instruction(function, function.instructions[index], code, block);
-        note(function, function.instructions[index], first, block);
-      }
-      for (const Node next : source.successors) block.successors.push_back(first + next);
-      // BRA.DIV leads to a copy of the code for a warp that has come apart. It is next to never
-      // taken, and each architecture does it differently.
-      const toolchain::SassInstruction& last = function.instructions[source.end - 1];
-      if (block.successors.size() == 2 && last.has("DIV")) block.successors = {block.successors[1]};
-      if (block.successors.size() == 2 && last.has("CONV")) block.successors.pop_back();
-      order_by_truth(block, last.guard_negated);
-      if (source.leaves && last.opcode != "BPT") block.successors.push_back(kStop);
-      code.blocks.push_back(std::move(block));
-    }
-  }
-
-  void note(const toolchain::SassFunction& function, const toolchain::SassInstruction& instruction,
-            Node first, FlowBlock& block) {
-    FlowGraph& code = layout_.code;
-    if (instruction.opcode == "NOP") return;
-    ++block.instructions;
-    code.opcodes.push_back(hash_text(instruction.opcode));
-    block.places.push_back(code.sources.add(listing_.files, listing_.origins, instruction.origin));
-    if (instruction.opcode != "CALL" || instruction.operands.empty()) return;
-    if (!instruction.targets.empty()) {
-      const auto callee = std::ranges::lower_bound(function.blocks, instruction.targets[0], {},
-                                                   &toolchain::SassBlock::first);
-      block.callees.push_back(first + (callee - function.blocks.begin()));
-      return;
-    }
-    const auto callee = std::ranges::find(listing_.functions, instruction.operands[0].text,
-                                          &toolchain::SassFunction::name);
-    if (callee != listing_.functions.end() && !callee->blocks.empty()) {
-      block.callees.push_back(layout_.first_block(*callee));
-    }
-  }
-
-  const toolchain::SassListing& listing_;
-  Layout<toolchain::SassFunction> layout_;
 };
 
 }  // namespace
@@ -215,8 +145,33 @@ FlowGraph lift(const ptx::Module& module, ptx::FunctionId kernel,
   return PtxLifter(module, counts).lift(module.functions.at(kernel));
 }
 
-FlowGraph lift(const toolchain::SassListing& listing, const toolchain::SassFunction& kernel) {
-  return SassLifter(listing).lift(kernel);
+FlowGraph lift(const sass::Listing& listing, const sass::Section& section) {
+  const sass::Kernel kernel = link(section, listing.sections, sass::Callees::direct);
+  FlowGraph code = with_start();
+  code.register_count = sass::kRegisterCount;
+  for (const sass::Block& source : kernel.blocks) {
+    FlowBlock block{.label = fmt::format("0x{:04x}", kernel.instructions[source.first].offset)};
+    for (std::uint32_t index = source.first; index < source.end; ++index) {
+      const sass::Instruction& instruction = kernel.instructions[index];
+      lift_instruction(kernel, instruction, code, block);
+      if (instruction.is(sass::Opcode::NOP)) continue;
+      ++block.instructions;
+      code.opcodes.push_back(hash_text(instruction.name));
+      block.places.push_back(code.sources.add(listing.files, listing.origins, instruction.origin));
+      if (instruction.does(sass::Effect::calls) && !instruction.targets.empty())
+        block.callees.push_back(1 + kernel.block_of(instruction.targets[0]));
+    }
+    for (const Node next : source.successors) block.successors.push_back(1 + next);
+    // BRA.DIV leads to a copy of the code for a warp that has come apart. It is next to never
+    // taken, and each architecture does it differently.
+    const sass::Instruction& last = kernel.instructions[source.end - 1];
+    if (block.successors.size() == 2 && last.has("DIV")) block.successors = {block.successors[1]};
+    if (block.successors.size() == 2 && last.has("CONV")) block.successors.pop_back();
+    order_by_truth(block, last.guard_negated);
+    if (source.leaves && !last.is(sass::Opcode::BPT)) block.successors.push_back(kStop);
+    code.blocks.push_back(std::move(block));
+  }
+  return with_stop(std::move(code));
 }
 
 Register add_operand(Operation operation, FlowGraph& code, FlowBlock& block) {

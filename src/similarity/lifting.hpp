@@ -5,8 +5,8 @@
 
 #include "engine/counters.hpp"
 #include "ptx/module.hpp"
+#include "sass/listing.hpp"
 #include "similarity/flow_graph.hpp"
-#include "toolchain/sass.hpp"
 
 namespace lanewise::similarity {
 
@@ -14,14 +14,13 @@ namespace lanewise::similarity {
 FlowGraph lift(const ptx::Module& module, ptx::FunctionId kernel,
                std::span<const engine::FunctionCounts> counts = {});
 
-FlowGraph lift(const toolchain::SassListing& listing, const toolchain::SassFunction& kernel);
+FlowGraph lift(const sass::Listing& listing, const sass::Section& section);
 
 // One instruction's operations, added to `block`. New registers are counted in `code`.
 void lift_instruction(const ptx::Function& function, const ptx::Instruction& instruction,
                       Register first_register, FlowGraph& code, FlowBlock& block);
-void lift_instruction(const toolchain::SassFunction& function,
-                      const toolchain::SassInstruction& instruction, FlowGraph& code,
-                      FlowBlock& block);
+void lift_instruction(const sass::Kernel& kernel, const sass::Instruction& instruction,
+                      FlowGraph& code, FlowBlock& block);
 
 // Adds an operation that only fetches or sums an operand, and returns the register of its result.
 Register add_operand(Operation operation, FlowGraph& code, FlowBlock& block);

@@ -5,84 +5,25 @@
 #include <cmath>
 #include <cstring>
 #include <optional>
-#include <unordered_map>
 
+#include "sass/operands.hpp"
 #include "similarity/hash.hpp"
 #include "similarity/lifting.hpp"
-#include "support/text.hpp"
 
 namespace lanewise::similarity {
 namespace {
 
-using toolchain::kNoSassRegister;
-using toolchain::SassInstruction;
-using toolchain::SassOperand;
-using Kind = SassOperand::Kind;
+using Kind = sass::Operand::Kind;
 
-// The uniform twin of each, with a U in front, does the same.
-constexpr std::pair<Op, std::string_view> kOpcodes[] = {
-    {Op::copy, "MOV MOV32I S2R S2UR CS2R CS2UR R2UR LDC LDCU LEPC P2R R2P P2UR UR2UP B2R BMOV"},
-    {Op::linear, "IADD IADD3 IADD32I VIADD LEA SHL ISCADD"},
-    {Op::predicate_logic, "PLOP3 PSETP"},
-    {Op::multiply, "IMAD IMUL IMUL32I IDP IDP4A"},
-    {Op::shift_right, "SHF SHR"},
-    {Op::logic, "LOP LOP3 LOP32I BMSK SGXT"},
-    {Op::min_max, "IMNMX VIMNMX VIMNMX3 VIADDMNMX"},
-    {Op::absolute, "IABS VABSDIFF VABSDIFF4"},
-    {Op::bit_count, "POPC FLO BREV"},
-    {Op::permute, "PRMT"},
-    {Op::compare, "ISETP"},
-    {Op::select, "SEL FSEL"},
-    {Op::float_add, "FADD FADD2 FADD32I FSWZADD"},
-    {Op::float_multiply, "FMUL FMUL2 FMUL32I"},
-    {Op::float_fma, "FFMA FFMA2 FFMA32I"},
-    {Op::float_compare, "FSETP FSET FCHK"},
-    {Op::float_min_max, "FMNMX FMNMX3"},
-    {Op::double_add, "DADD"},
-    {Op::double_multiply, "DMUL"},
-    {Op::double_fma, "DFMA"},
-    {Op::double_compare, "DSETP"},
-    {Op::half, "HADD2 HMUL2 HFMA2 HSET2 HSETP2 HMNMX2"},
-    {Op::special_function, "MUFU"},
-    {Op::convert, "F2F F2FP F2I F2IP I2F I2FP I2I I2IP FRND"},
-    {Op::tensor,
-     "HMMA IMMA DMMA BMMA QMMA OMMA HGMMA IGMMA BGMMA QGMMA MOVM UTCHMMA UTCIMMA UTCQMMA"},
-    {Op::load_global, "LDG"},
-    {Op::store_global, "STG"},
-    {Op::load_shared, "LDS LDSM"},
-    {Op::store_shared, "STS STSM"},
-    {Op::load_local, "LDL"},
-    {Op::store_local, "STL"},
-    {Op::load_generic, "LD"},
-    {Op::store_generic, "ST"},
-    {Op::async_copy, "LDGSTS UBLKCP UTMALDG UTMASTG"},
-    {Op::atomic, "ATOM ATOMG ATOMS RED REDG"},
-    {Op::texture, "TEX TLD TLD4 TXD TXQ TMML SULD SUST SUATOM SURED"},
-    {Op::shuffle, "SHFL REDUX CREDUX"},
-    {Op::vote, "VOTE VOTEU MATCH"},
-    {Op::barrier, "BAR SYNCS"},
-    {Op::fence, "MEMBAR FENCE"},
-    {Op::branch, "BRA BRX BRXU JMP JMX JMXU EXIT RET KILL"},
-    {Op::call, "CALL"},
-    {Op::trap, "BPT"},
-};
-
-// These manage convergence and scheduling, and have no part in what the kernel computes.
-constexpr std::string_view kBookkeeping =
-    "NOP BSSY BSYNC BREAK WARPSYNC ENDCOLLECTIVE YIELD DEPBAR LDGDEPBAR ERRBAR CGAERRBAR CCTL";
-
-std::optional<Op> op_of(std::string_view opcode) {
-  static const auto table = [] {
-    std::unordered_map<std::string_view, std::optional<Op>> ops;
-    for (const auto& [op, names] : kOpcodes) {
-      for (const std::string_view name : split(names, ' ')) ops[name] = op;
-    }
-    for (const std::string_view name : split(kBookkeeping, ' ')) ops[name] = std::nullopt;
-    return ops;
-  }();
-  auto found = table.find(opcode);
-  if (found == table.end() && opcode.starts_with('U')) found = table.find(opcode.substr(1));
-  return found == table.end() ? Op::other : found->second;
+std::optional<Op> op_of(sass::Opcode opcode) {
+  using enum Op;
+  static constexpr std::optional<Op> nothing;
+  static constexpr std::optional<Op> kOps[] = {
+#define OPCODE(name, pipe, latency, operands, path, effects, flops, operation) operation,
+#include "sass/opcodes.def"
+      other,  // Opcode::UNKNOWN
+  };
+  return kOps[static_cast<std::size_t>(opcode)];
 }
 
 std::optional<ptx::Special> special_of(std::string_view name) {
@@ -116,37 +57,36 @@ std::uint64_t half_bits(double value) {
 
 class InstructionLifter {
  public:
-  InstructionLifter(const toolchain::SassFunction& function, const SassInstruction& instruction,
+  InstructionLifter(const sass::Kernel& kernel, const sass::Instruction& instruction,
                     FlowGraph& code, FlowBlock& block)
-      : function_(function),
+      : kernel_(kernel),
         instruction_(instruction),
-        inputs_(std::span(instruction.operands).subspan(toolchain::result_count(instruction))),
+        inputs_(sources(instruction)),
         code_(code),
         block_(block) {}
 
   void lift(Op op) {
     operation_.op = op;
-    if (instruction_.guard != kNoSassRegister) operation_.guard = instruction_.guard;
+    if (instruction_.guard != sass::kNoRegister) operation_.guard = instruction_.guard;
     operation_.guard_negated = instruction_.guard_negated;
-    for (const toolchain::SassRegister result : toolchain::registers_written(instruction_)) {
+    for (const sass::Register result : registers_written(instruction_)) {
       operation_.writes.push_back(result);
     }
     if (op == Op::branch) return lift_branch();
     if (op == Op::copy && operation_.writes.size() > 1 && inputs_.size() == 1)
       return lift_wide_copy();
     if (op != Op::call) {
-      for (const SassOperand& input : inputs_) add_input(input);
+      for (const sass::Operand& input : inputs_) add_input(input);
     }
     refine();
     block_.operations.push_back(std::move(operation_));
   }
 
  private:
-  bool has(std::string_view modifier) const { return instruction_.has(modifier); }
+  bool has(const auto&... any_modifier) const { return instruction_.has(any_modifier...); }
 
   bool is_zero(std::size_t input) const {
-    return input < inputs_.size() && inputs_[input].kind == Kind::reg &&
-           inputs_[input].reg == kNoSassRegister;
+    return input < inputs_.size() && inputs_[input].is_zero();
   }
 
   // A hash of those of the named modifiers that the instruction has, in its own order.
@@ -167,43 +107,42 @@ class InstructionLifter {
     return add_operand({.op = op, .detail = detail}, code_, block_);
   }
 
-  Register sum_of(const SassOperand& address) {
-    if (address.uniform == kNoSassRegister) {
-      return address.reg == kNoSassRegister ? kNoRegister : address.reg;
+  Register sum_of(const sass::Operand& address) {
+    if (address.uniform == sass::kNoRegister) {
+      return address.reg == sass::kNoRegister ? kNoRegister : address.reg;
     }
-    if (address.reg == kNoSassRegister) return address.uniform;
+    if (address.reg == sass::kNoRegister) return address.uniform;
     return add_operand({.reads = {address.reg, address.uniform}}, code_, block_);
   }
 
   void add_literals(std::int64_t offset, int words) {
     for (std::uint64_t at = offset;
-         words-- > 0 && at < function_.literals.size() && function_.literals.size() - at >= 4;
+         words-- > 0 && at < kernel_.literals.size() && kernel_.literals.size() - at >= 4;
          at += 4) {
       std::uint32_t word = 0;
-      std::memcpy(&word, &function_.literals[at], sizeof word);
+      std::memcpy(&word, &kernel_.literals[at], sizeof word);
       operation_.constants.push_back(word);
     }
   }
 
-  Register read_constant(const SassOperand& operand) {
-    constexpr unsigned kLiteralBank = 2;
+  Register read_constant(const sass::Operand& operand) {
     constexpr unsigned kUserBank = 3;
     const Register index = sum_of(operand);
     if (operand.bank == kUserBank || index != kNoRegister) {
       return add_operand({.op = Op::load_constant, .reads = {index}}, code_, block_);
     }
-    if (operand.bank == kLiteralBank) add_literals(operand.value, is_double() ? 2 : 1);
+    if (operand.bank == sass::kLiteralBank) add_literals(operand.value, is_double() ? 2 : 1);
     if (operand.bank != 0) return kNoRegister;
-    if (function_.parameter_offset != 0 && operand.value >= function_.parameter_offset) {
-      return source(Op::parameter, operand.value - function_.parameter_offset);
+    if (kernel_.parameter_offset != 0 && operand.value >= kernel_.parameter_offset) {
+      return source(Op::parameter, operand.value - kernel_.parameter_offset);
     }
-    const auto size = launch_size_at(operand.value, function_.parameter_offset);
+    const auto size = launch_size_at(operand.value, kernel_.parameter_offset);
     return size ? source(Op::special, static_cast<std::uint64_t>(*size)) : kNoRegister;
   }
 
-  bool is_double() const { return instruction_.opcode.starts_with('D'); }
+  bool is_double() const { return instruction_.info().pipe == sass::Pipe::fp64; }
 
-  void add_input(const SassOperand& operand) {
+  void add_input(const sass::Operand& operand) {
     Register read = kNoRegister;
     switch (operand.kind) {
       case Kind::reg:
@@ -226,15 +165,14 @@ class InstructionLifter {
           read = source(Op::special, static_cast<std::uint64_t>(*special));
         }
         break;
-      case Kind::label:
-      case Kind::other: return;
+      default: return;
     }
     operation_.reads.push_back(read);
   }
 
   // Word by word, since LDC.64 fetches two parameters as often as one pointer.
   void lift_wide_copy() {
-    SassOperand word = inputs_[0];
+    sass::Operand word = inputs_[0];
     const Operation whole = operation_;
     for (const Register result : whole.writes) {
       operation_ = whole;
@@ -247,11 +185,11 @@ class InstructionLifter {
   }
 
   void lift_branch() {
-    if (has("DIV") || has("CONV")) return;
+    if (has("DIV", "CONV")) return;
     if (operation_.guard != kNoRegister) operation_.reads.push_back(operation_.guard);
-    for (const SassOperand& input : inputs_) {
-      const bool decides = input.kind == Kind::predicate || instruction_.opcode != "RET";
-      if (decides && input.reg != kNoSassRegister) operation_.reads.push_back(input.reg);
+    for (const sass::Operand& input : inputs_) {
+      const bool decides = input.kind == Kind::predicate || !instruction_.is(sass::Opcode::RET);
+      if (decides && input.reg != sass::kNoRegister) operation_.reads.push_back(input.reg);
     }
     if (!operation_.reads.empty()) block_.operations.push_back(std::move(operation_));
   }
@@ -287,25 +225,25 @@ class InstructionLifter {
     } else if (has("F32")) {
       operation_.op = Op::convert;
     } else {
-      operation_.detail = hash_text(instruction_.opcode);
+      operation_.detail = hash_text(instruction_.name);
     }
   }
 
   void refine_conversion() {
     // I2FP.F32.S32 is I2F, whose types go without saying when they are 32 bits and signed.
     operation_.detail =
-        hash(hash_text(std::string_view(instruction_.opcode).substr(0, 3)), has("F64"));
+        hash(hash_text(std::string_view(instruction_.name).substr(0, 3)), has("F64"));
     operation_.variant = modifiers({"F16", "BF16", "U8", "S8", "U16", "S16", "U32", "U64", "S64",
                                     "RP", "RM", "RZ", "TRUNC", "FLOOR", "CEIL"});
   }
 
   void refine_arithmetic() {
     bool product_negated = false;
-    for (const SassOperand& input : inputs_.first(std::min<std::size_t>(2, inputs_.size()))) {
+    for (const sass::Operand& input : inputs_.first(std::min<std::size_t>(2, inputs_.size()))) {
       product_negated ^= input.negated;
     }
     operation_.variant = hash(product_negated, inputs_.size() > 2 && inputs_[2].negated,
-                              std::ranges::count(inputs_, true, &SassOperand::absolute),
+                              std::ranges::count(inputs_, true, &sass::Operand::absolute),
                               modifiers({"FTZ", "SAT", "RM", "RP", "RZ"}));
     if (operation_.reads.size() == 3) {
       // The factors commute with each other, but not with the addend.
@@ -318,12 +256,12 @@ class InstructionLifter {
 
   void refine_access() {
     operation_.ordered = true;
-    operation_.detail = has("256")                 ? 32
-                        : has("128")               ? 16
-                        : has("64")                ? 8
-                        : has("U16") || has("S16") ? 2
-                        : has("U8") || has("S8")   ? 1
-                                                   : 4;
+    operation_.detail = has("256")          ? 32
+                        : has("128")        ? 16
+                        : has("64")         ? 8
+                        : has("U16", "S16") ? 2
+                        : has("U8", "S8")   ? 1
+                                            : 4;
     operation_.variant = modifiers({"S8", "S16", "CONSTANT", "STRONG"});
   }
 
@@ -357,15 +295,15 @@ class InstructionLifter {
         operation_.variant =
             modifiers({"MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR", "EXCH", "CAS"});
         break;
-      case Op::other: operation_.detail = hash_text(instruction_.opcode); break;
+      case Op::other: operation_.detail = hash_text(instruction_.name); break;
       default:
         if (category_of(operation_.op) == Category::memory) refine_access();
     }
   }
 
-  const toolchain::SassFunction& function_;
-  const SassInstruction& instruction_;
-  std::span<const SassOperand> inputs_;
+  const sass::Kernel& kernel_;
+  const sass::Instruction& instruction_;
+  std::span<const sass::Operand> inputs_;
   FlowGraph& code_;
   FlowBlock& block_;
   Operation operation_;
@@ -373,11 +311,11 @@ class InstructionLifter {
 
 }  // namespace
 
-void lift_instruction(const toolchain::SassFunction& function, const SassInstruction& instruction,
+void lift_instruction(const sass::Kernel& kernel, const sass::Instruction& instruction,
                       FlowGraph& code, FlowBlock& block) {
-  const bool never_runs = instruction.guard == kNoSassRegister && instruction.guard_negated;
+  const bool never_runs = instruction.guard == sass::kNoRegister && instruction.guard_negated;
   const std::optional<Op> op = op_of(instruction.opcode);
-  if (op && !never_runs) InstructionLifter(function, instruction, code, block).lift(*op);
+  if (op && !never_runs) InstructionLifter(kernel, instruction, code, block).lift(*op);
 }
 
 }  // namespace lanewise::similarity

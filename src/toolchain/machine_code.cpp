@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <map>
-#include <unordered_map>
+#include <optional>
 
 #include "support/error.hpp"
 #include "support/file.hpp"
@@ -11,7 +11,6 @@
 #include "support/text.hpp"
 #include "toolchain/compiler.hpp"
 #include "toolchain/elf.hpp"
-#include "toolchain/line_table.hpp"
 #include "toolchain/tool_cache.hpp"
 #include "toolchain/tools.hpp"
 #include "toolchain/whole_output.hpp"
@@ -78,53 +77,6 @@ std::optional<ListingRequest> listing_request(const ElfFile& cubin, const Kernel
   return request;
 }
 
-// A function's .nv.info is a list of attributes: a format, a kind, and 16 bits that are the value
-// or, for one format, the size of the value that follows.
-std::uint32_t parameter_offset(const Bytes& info) {
-  constexpr std::uint8_t kSizedFormat = 4;
-  constexpr std::uint8_t kParameterBank = 0x0A;  // a symbol, then the offset and the size
-  constexpr std::string_view kWhat = "a kernel's attribute";
-  for (std::uint64_t at = 0; at < info.size(); at += 4) {
-    if (info.read<std::uint8_t>(at, kWhat) != kSizedFormat) continue;
-    if (info.read<std::uint8_t>(at + 1, kWhat) == kParameterBank) {
-      return info.read<std::uint16_t>(at + 8, kWhat);
-    }
-    at += info.read<std::uint16_t>(at + 2, kWhat);
-  }
-  return 0;
-}
-
-// Adds what the cubin says about its functions and the listing does not.
-void annotate(SassListing& listing, const ElfFile& cubin) {
-  std::unordered_map<std::string_view, const ElfSection*> sections;
-  for (const ElfSection& section : cubin.sections()) sections[section.name] = &section;
-  const LineTable source(cubin, kSourceLinesSection);
-  const LineTable anchors(cubin, kPtxLinesSection);
-  const std::vector<std::uint32_t> origins = source.add_origins(listing.files, listing.origins);
-
-  for (SassFunction& function : listing.functions) {
-    const auto own = [&](const char* prefix) {
-      const auto found = sections.find(prefix + function.name);
-      return found == sections.end() ? nullptr : found->second;
-    };
-    if (const ElfSection* info = own(".nv.info.")) {
-      function.parameter_offset = parameter_offset(cubin.contents(*info));
-    }
-    if (const ElfSection* literals = own(".nv.constant2.")) {
-      function.literals = cubin.contents(*literals).view();
-    }
-    const ElfSection* code = own(".text.");
-    if (code == nullptr) continue;
-    const auto section = static_cast<std::uint32_t>(code - cubin.sections().data());
-    for (SassInstruction& instruction : function.instructions) {
-      const std::uint32_t anchor = anchors.find(section, instruction.offset);
-      const std::uint32_t row = source.find(section, instruction.offset);
-      if (anchor != kNoRow) instruction.ptx_line = anchors.rows()[anchor].line;
-      if (row != kNoRow) instruction.origin = origins[row];
-    }
-  }
-}
-
 }  // namespace
 
 std::string assemble(std::string_view ptx, std::uint32_t architecture, const std::string& name,
@@ -135,11 +87,11 @@ std::string assemble(std::string_view ptx, std::uint32_t architecture, const std
   return run_tool(Tool::ptxas, options, ptx, name, is_whole_elf);
 }
 
-SassListing disassemble(std::string_view cubin, const std::string& name,
-                        const KernelChoice& wanted) {
+std::string run_nvdisasm(std::string_view cubin, const std::string& name,
+                         const KernelChoice& wanted) {
   const ElfFile elf(cubin, name);
   const std::optional<ListingRequest> request = listing_request(elf, wanted);
-  if (!request) return {.architecture = elf.cubin_architecture()};
+  if (!request) return "";
   if (elf.cubin_architecture() < kOldestArchitecture) {
     throw InputError(
         {name}, fmt::format("sm_{} is older than CUDA 13 disassembles", elf.cubin_architecture()),
@@ -148,14 +100,7 @@ SassListing disassemble(std::string_view cubin, const std::string& name,
   const auto is_whole = [&](std::string_view text) {
     return is_whole_listing(text, request->code_bytes);
   };
-  SassListing listing =
-      parse_sass(run_tool(Tool::nvdisasm, request->options, cubin, name, is_whole), name);
-  listing.architecture = elf.cubin_architecture();
-  std::erase_if(listing.functions, [&](const SassFunction& function) {
-    return function.is_kernel && wanted && !wanted(function.name);
-  });
-  annotate(listing, elf);
-  return listing;
+  return run_tool(Tool::nvdisasm, request->options, cubin, name, is_whole);
 }
 
 }  // namespace lanewise::toolchain

@@ -8,8 +8,6 @@
 #include <string>
 #include <string_view>
 
-#include "toolchain/sass.hpp"
-
 namespace lanewise::toolchain {
 
 // With line information, so that the listing has its anchors. `relocatable` allows calls of
@@ -19,9 +17,9 @@ std::string assemble(std::string_view ptx, std::uint32_t architecture, const std
 
 using KernelChoice = std::function<bool(const std::string& symbol)>;
 
-// The chosen kernels (all, without `wanted`) and every device function. If no kernel is chosen the
-// listing is empty, and nvdisasm does not run.
-SassListing disassemble(std::string_view cubin, const std::string& name,
-                        const KernelChoice& wanted = {});
+// The listing of at least the chosen kernels (all, without `wanted`) and every device function. If
+// no kernel is chosen it is empty, and nvdisasm does not run.
+std::string run_nvdisasm(std::string_view cubin, const std::string& name,
+                         const KernelChoice& wanted = {});
 
 }  // namespace lanewise::toolchain

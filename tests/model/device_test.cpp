@@ -6,6 +6,7 @@
 #include <map>
 #include <random>
 
+#include "model/device_file.hpp"
 #include "model/device_list.hpp"
 #include "model/occupancy.hpp"
 #include "support/error.hpp"
@@ -55,6 +56,15 @@ TEST_F(DeviceFile, OverridesItsBaseAndMayHoldOtherTables) {
   EXPECT_EQ(device.sm_count, 56U);
   EXPECT_EQ(device.l2_bytes, 40U << 20);
   EXPECT_EQ(device.max_threads_per_sm, 2048U);
+}
+
+TEST_F(DeviceFile, TakesCommonRatesThatItLacksEvenWithoutABase) {
+  const Device whole = find_device("data/no_base.toml");
+  EXPECT_NO_THROW(check_rates(whole));
+  EXPECT_EQ(whole.rates.barrier_cycles, find_device("a100").rates.barrier_cycles);
+  const std::string start = "schema = 1\nbase = \"a100\"\n";
+  EXPECT_EQ(load(start + "[latency]\nfp64_cycles = 48").rates.fp64_cycles, 48);
+  EXPECT_EQ(load(start + "[mine]\nfp64_cycles = 48").rates.fp64_cycles, whole.rates.fp64_cycles);
 }
 
 TEST_F(DeviceFile, KeepsAnyCharacterInStringsAndComments) {

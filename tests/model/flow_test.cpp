@@ -2,6 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
+#include "jobs/parallel.hpp"
+#include "model/linear_program.hpp"
 #include "ptx/parser.hpp"
 
 namespace lanewise::model {
@@ -10,21 +14,20 @@ namespace {
 // The machine code is written by hand, as ptxas might have made it of this loop.
 class Flow : public testing::Test {
  protected:
-  static constexpr PtxPlace kLoad{0, 0, 0};
-  static constexpr PtxPlace kSine{0, 1, 0};
-  static constexpr PtxPlace kStore{0, 2, 0};
+  static constexpr ptx::Place kLoad{0, 0, 0};
+  static constexpr ptx::Place kSine{0, 1, 0};
+  static constexpr ptx::Place kStore{0, 2, 0};
 
-  void add_block(const std::vector<std::pair<const char*, PtxPlace>>& code,
+  void add_block(const std::vector<std::pair<const char*, std::optional<ptx::Place>>>& code,
                  std::vector<std::uint32_t> successors) {
     const std::uint32_t first = machine.instructions.size();
     for (const auto& [opcode, from] : code)
-      machine.instructions.push_back({{.opcode = opcode}, {}, from});
+      machine.instructions.push_back({.opcode = sass::find_opcode(opcode), .from = from});
     const bool leaves = successors.empty();
-    machine.blocks.push_back({first,
-                              static_cast<std::uint32_t>(machine.instructions.size()),
-                              std::move(successors),
-                              {},
-                              leaves});
+    edges.push_back(successors);
+    if (leaves) machine.cycles = graph::find_cycles(edges);
+    machine.blocks.push_back({first, static_cast<std::uint32_t>(machine.instructions.size()),
+                              std::move(successors), leaves});
   }
 
   // For two warps, whose lanes go round the loop so often in all.
@@ -48,7 +51,8 @@ class Flow : public testing::Test {
       st.global.f32 [0], %x;
     })",
                                   "k.ptx");
-  MachineKernel machine;
+  sass::Kernel machine;
+  graph::Graph edges;
 };
 
 TEST_F(Flow, SharesALinesCountAmongItsCopies) {
@@ -81,6 +85,45 @@ TEST_F(Flow, IsNotMisledByHoistedCodeAndLeavesUnknownPathsCold) {
   EXPECT_NEAR(flows[0].warps, 2, 1e-6);
   EXPECT_EQ(flows[2].warps, 0);
   EXPECT_NEAR(flows[3].warps, 2'000'000, 1e-3);
+}
+
+// A jump backwards to code that ptxas has laid out early closes no loop.
+TEST(PtxLoops, AreCyclesAndNotBackwardJumps) {
+  const ptx::Module module = ptx::parse(R"(.version 8.0 .target sm_80 .address_size 64
+    .entry k() { .reg .pred %p; .reg .f32 %x;
+             bra test;
+      done:  st.global.f32 [0], %x; ret;
+      again: sin.approx.f32 %x, %x; @%p bra again;
+      test:  @%p bra done;
+             ret; })",
+                                        "k.ptx");
+  const auto ran = [](std::uint64_t lanes) {
+    return engine::BlockCounts{1, lanes, {{1, lanes}, {1, lanes}}};
+  };
+  const profile::KernelProfile kernel{
+      .functions = {{0,
+                     {ran(32), ran(8), ran(0), ran(32), ran(24)},
+                     {{0, 3, 1, 32}, {3, 1, 1, 8}, {3, 4, 1, 24}}}}};
+  const PtxCounts counts(module, kernel);
+  EXPECT_EQ(counts.loop_entries({0, 1, 0}), std::nullopt);
+  EXPECT_EQ(counts.loop_exits(ptx::Place{0, 3, 0}), std::nullopt);
+}
+
+TEST(LinearProgram, GivesTheSameSolutionsOnManyThreads) {
+  const auto solve = [](std::size_t seed) {
+    std::mt19937 random(seed);
+    LinearProgram program;
+    for (int i = 0; i < 60; ++i) program.add_unknown(1 + random() % 9);
+    for (int row = 0; row < 40; ++row) {
+      LinearProgram::Terms terms{{program.add_unknown(50), 1}};
+      for (int i = 0; i < 5; ++i) terms.emplace_back(random() % 60, 1 + random() % 3);
+      program.require(terms, random() % 100);
+    }
+    return program.minimize();
+  };
+  std::vector<std::vector<double>> together(64);
+  jobs::for_each_index(together.size(), 8, [&](std::size_t seed) { together[seed] = solve(seed); });
+  for (std::size_t seed = 0; seed < together.size(); ++seed) EXPECT_EQ(together[seed], solve(seed));
 }
 
 }  // namespace

@@ -147,8 +147,7 @@ TEST_F(Predict, ALoopKeepsItsTripsThoughItsJoinsCarryTheLinesOfColdCode) {
   for (const PricedInstruction& each : priced.instructions) {
     if (each.executed == 0 || !each.text.starts_with("MUFU")) continue;
     reciprocals += each.executed;
-    const ptx::BasicBlock& block = module->functions[each.from.function].blocks[each.from.block];
-    EXPECT_EQ(block.instructions[each.from.instruction].opcode, ptx::Opcode::rem);
+    EXPECT_EQ(instruction_at(*module, each.from.value()).opcode, ptx::Opcode::rem);
   }
   EXPECT_NEAR(reciprocals, 500, 1e-3);
 }

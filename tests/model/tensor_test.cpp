@@ -2,7 +2,9 @@
 #include <cstring>
 
 #include "engine/texture.hpp"
+#include "model/pipes.hpp"
 #include "priced_kernels.hpp"
+#include "sass/listing.hpp"
 
 namespace lanewise::model {
 namespace {
@@ -24,6 +26,37 @@ TEST_F(Tensor, ProductsRunAtThePeakOfTheirType) {
     EXPECT_EQ(priced.bound, Bound::tensor) << kernel;
     EXPECT_THAT(priced.time_us, Within(0.15, operations / (tera_operations * 1e6 / 108))) << kernel;
   }
+}
+
+std::optional<Operation> operation_on(const Device& device, const std::string& text) {
+  const sass::Listing listing = sass::parse_listing(".section .text.k\n/*0*/ " + text, "k");
+  return operation_of(listing.sections.at(0).instructions.at(0), device.rates);
+}
+
+// The peaks are those of NVIDIA's data sheets and white papers, at the boost clock.
+TEST(TensorPipe, ReachesThePublishedPeaks) {
+  const std::tuple<const char*, const char*, double> peaks[] = {
+      {"rtx4090", "QMMA.16832.F32.E4M3.E4M3", 330},
+      {"l40", "QMMA.16832.F32.E4M3.E5M2", 362},
+      {"l40", "HMMA.16816.F32", 181},
+      {"a100", "HMMA.SP.16832.F32", 624},
+      {"a100", "IMMA.16864.S4.S4", 1248},
+      {"a100", "DMMA.884", 19.5},
+      {"h100", "DMMA.8x8x4", 67}};
+  for (const auto& [gpu, text, tera_operations] : peaks) {
+    const Device device = find_device(gpu);
+    const Operation operation = operation_on(device, text).value();
+    EXPECT_EQ(operation.pipe, Bound::tensor) << text;
+    EXPECT_THAT(operation.flops * 32 / operation.cycles * device.sm_count * device.boost_clock_mhz,
+                Within(0.01, tera_operations * 1e6))
+        << text;
+  }
+  // 8 x 8 x 4 multiply-adds in a warp.
+  EXPECT_EQ(operation_on(find_device("h100"), "DMMA.8x8x4")->flops, 16);
+}
+
+TEST(TensorPipe, HasNoCostForAProductOfUnknownShape) {
+  EXPECT_FALSE(operation_on(find_device("h100"), "UTCHMMA gdesc[UR8], gdesc[UR10], tmem[UR4]"));
 }
 
 TEST_F(Tensor, RowsOfAMatrixInTheSameBanksTakeTurns) {

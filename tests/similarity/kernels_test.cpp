@@ -33,9 +33,9 @@ Kernel from_ptx(const std::string& text, const std::vector<engine::FunctionCount
 Kernel from_sass(const std::vector<std::string>& lines, std::uint32_t parameter_offset = 0x160) {
   std::string text = ".section .text.k,\"ax\"\n";
   for (const std::string& line : lines) text += (line.ends_with(':') ? "" : "/*0*/ ") + line + "\n";
-  toolchain::SassListing listing = toolchain::parse_sass(text, "k.cubin");
-  listing.functions.at(0).parameter_offset = parameter_offset;
-  return describe(lift(listing, listing.functions[0]));
+  sass::Listing listing = sass::parse_listing(text, "k.cubin");
+  listing.sections.at(0).parameter_offset = parameter_offset;
+  return describe(lift(listing, listing.sections[0]));
 }
 
 double distance(const Kernel& first, const Kernel& second, Measure measure = Measure::dataflow) {

@@ -144,10 +144,9 @@ TEST_F(Store, DoesNotBelieveAToolThatCutsItsOutput) {
   fs::remove(path("full"));
   const std::string code = assemble(ptx, 80, "a.ptx");
   write("full", "");
-  EXPECT_THAT(input_error([&] { disassemble(code, "a"); }), HasSubstr("nvdisasm is cut short"));
+  EXPECT_THAT(input_error([&] { run_nvdisasm(code, "a"); }), HasSubstr("nvdisasm is cut short"));
   fs::remove(path("full"));
-  EXPECT_THAT(disassemble(code, "a").functions,
-              testing::Contains(testing::Field(&SassFunction::name, "accumulate")));
+  EXPECT_THAT(run_nvdisasm(code, "a"), HasSubstr(".text.accumulate"));
   for (std::size_t size = 0; size < code.size(); ++size) {
     ASSERT_FALSE(is_whole_elf(code.substr(0, size))) << size;
   }

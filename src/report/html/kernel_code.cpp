@@ -74,8 +74,10 @@ class CodeWriter {
   void add_sass(const model::Prediction& prediction) {
     int row = ptx_rows_ > 0 ? 0 : kNowhere;
     for (const model::PricedInstruction& instruction : prediction.instructions) {
-      const auto block = first_rows_.find({instruction.from.function, instruction.from.block});
-      if (block != first_rows_.end()) row = block->second + instruction.from.instruction;
+      if (const auto& from = instruction.from) {
+        const auto block = first_rows_.find({from->function, from->block});
+        if (block != first_rows_.end()) row = block->second + from->instruction;
+      }
       code_.part["sass"].push_back(
           Json::array({instruction.text, row, std::llround(instruction.executed),
                        std::round(instruction.time_share * 1e7) / 1e7}));

@@ -11,6 +11,8 @@
 #include "ptx/parser.hpp"
 #include "ptx/printer.hpp"
 #include "ptx/verifier.hpp"
+#include "sass/listing.hpp"
+#include "sass/operands.hpp"
 #include "support/file.hpp"
 #include "sweep/measurements.hpp"
 #include "sweep/space.hpp"
@@ -19,7 +21,6 @@
 #include "toolchain/cubin_ptx.hpp"
 #include "toolchain/kernel_digest.hpp"
 #include "toolchain/nvcc_plan.hpp"
-#include "toolchain/sass.hpp"
 #include "toolchain/whole_output.hpp"
 
 namespace lanewise::fuzz {
@@ -79,8 +80,12 @@ void read_container(std::string_view bytes) {
 }
 
 void read_sass(std::string_view bytes) {
-  for (const auto& function : toolchain::parse_sass(bytes, "input").functions) {
-    for (const auto& instruction : function.instructions) registers_written(instruction);
+  const sass::Listing listing = sass::parse_listing(bytes, "input");
+  for (const sass::Section& section : listing.sections) {
+    for (const auto& each : link(section, listing.sections, sass::Callees::direct).instructions) {
+      registers_written(each);
+      registers_read(each);
+    }
   }
 }
 

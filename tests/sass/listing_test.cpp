@@ -1,50 +1,54 @@
-#include "toolchain/sass.hpp"
+#include "sass/listing.hpp"
 
 #include <map>
 
+#include "sass/operands.hpp"
 #include "support/text.hpp"
 #include "toolchain/fixtures.hpp"
-#include "toolchain/machine_code.hpp"
 
-namespace lanewise::toolchain {
+namespace lanewise::sass {
 namespace {
 
 using testing::ElementsAre;
 using testing::ElementsAreArray;
 using testing::HasSubstr;
-using Kind = SassOperand::Kind;
+using Kind = Operand::Kind;
 
-using Sass = ToolchainTest;
+using toolchain::input_error;
 
-SassFunction parse_body(const std::string& body) {
-  return parse_sass("\t.section\t.text.k,\"ax\",@progbits\n" + body, "k.cubin").functions.at(0);
+Kernel parse_body(const std::string& body) {
+  const Listing listing = parse_listing("\t.section\t.text.k,\"ax\",@progbits\n" + body, "k.cubin");
+  return link(listing.sections.at(0), listing.sections, Callees::direct);
 }
 
-SassInstruction parse_one(const std::string& text) {
+Instruction parse_one(const std::string& text) {
   return parse_body("/*0000*/ " + text + " ;").instructions.at(0);
 }
 
-TEST_F(Sass, ReadsOperands) {
-  const SassInstruction load = parse_one("@!UP1 LDG.E.64 R4, desc[UR8][R2.64+UR6+-0x10]");
+TEST(Listing, ReadsOperands) {
+  const Instruction load = parse_one("@!UP1 LDG.E.64 R4, desc[UR8][R2.64+UR6+-0x10]");
   EXPECT_EQ(load.guard, kUniformPredicates + 1);
   EXPECT_TRUE(load.guard_negated);
-  EXPECT_EQ(load.opcode, "LDG");
+  EXPECT_EQ(load.opcode, Opcode::LDG);
   EXPECT_THAT(load.modifiers, ElementsAre("E", "64"));
-  const SassOperand& address = load.operands.at(1);
+  const Operand& address = load.operands.at(1);
   EXPECT_EQ(std::tuple(address.kind, address.reg, address.uniform, address.value),
             std::tuple(Kind::address, 2, kUniformRegisters + 6, -16));
 
-  const SassInstruction fma = parse_one("FFMA R0, -|R1|.reuse, -c[0x3] [0x18], -2.5e-01");
+  const Instruction fma = parse_one("FFMA R0, -|R1|.reuse, -c[0x3] [0x18], -2.5e-01");
   ASSERT_EQ(fma.operands.size(), 4U);
   EXPECT_TRUE(fma.operands[1].negated && fma.operands[1].absolute && fma.operands[1].reg == 1);
   EXPECT_EQ(std::tuple(fma.operands[2].kind, fma.operands[2].bank, fma.operands[2].value),
             std::tuple(Kind::constant, 3, 24));
   EXPECT_EQ(fma.operands[3].real, -0.25);
   EXPECT_EQ(parse_one("FSEL R0, R1, +INF , P0").operands.at(2).kind, Kind::real);
-  EXPECT_EQ(parse_one("NEW R0, {odd}").operands.at(1).text, "{odd}");
+
+  const Instruction novel = parse_one("@P1 NEW.X R0, {odd}");
+  EXPECT_EQ(novel.opcode, Opcode::UNKNOWN);
+  EXPECT_EQ(to_string(novel), "@P1 NEW.X R0, {odd}");
 }
 
-TEST_F(Sass, KnowsWhichRegistersAreWritten) {
+TEST(Listing, KnowsWhichRegistersAreWritten) {
   constexpr int kP = kPredicates;
   const std::map<std::string, std::vector<int>> written{
       {"IADD3 R8, P1, R4, 0x10, RZ", {8, kP + 1}},
@@ -68,8 +72,8 @@ TEST_F(Sass, KnowsWhichRegistersAreWritten) {
   }
 }
 
-TEST_F(Sass, BuildsTheGraphFromTheInstructions) {
-  const SassFunction function = parse_body(R"(
+TEST(Listing, BuildsTheGraphFromTheInstructions) {
+  const Kernel function = parse_body(R"(
     /*0000*/ BSSY B0, `(.L_2) ;
     /*0010*/ @P0 EXIT ;
 .L_0:
@@ -86,7 +90,7 @@ $helper:
     /*0080*/ BRA `(.L_3);)");
   graph::Graph successors;
   std::vector<bool> leaves;
-  for (const SassBlock& block : function.blocks) {
+  for (const Block& block : function.blocks) {
     successors.push_back(block.successors);
     leaves.push_back(block.leaves);
   }
@@ -98,27 +102,50 @@ $helper:
   EXPECT_THAT(input_error([] { parse_body("/*zz*/ NOP;"); }), HasSubstr("k.cubin: "));
 }
 
-TEST_F(Sass, ListsTheChosenKernelOnEachArchitecture) {
+TEST(Listing, LinksTheSectionsThatAKernelCalls) {
+  const Kernel kernel = parse_body(R"(
+    /*0000*/ CALL.ABS.NOINC `(used) ;
+    /*0010*/ NOP ;
+.section .text.unused,"ax"
+    /*0000*/ RET.ABS.NODEC R20 0x0 ;
+.section .text.used,"ax"
+    /*0000*/ NOP ;
+.L_0:
+    /*0010*/ @P0 BRA `(.L_0) ;
+    /*0020*/ RET.ABS.NODEC R20 0x0 ;)");
+  ASSERT_EQ(kernel.blocks.size(), 4U);
+  EXPECT_THAT(kernel.blocks[0].successors, ElementsAre());
+  EXPECT_THAT(kernel.blocks[0].callees, ElementsAre(1));
+  EXPECT_THAT(kernel.blocks[2].successors, ElementsAre(2, 3));
+  EXPECT_THAT(kernel.cycles.innermost,
+              ElementsAre(graph::kNoCycle, graph::kNoCycle, 0, graph::kNoCycle));
+}
+
+TEST(Listing, ListsTheChosenKernelOnEachArchitecture) {
   const ScopedVariable cache("LANEWISE_CACHE", "");
-  const std::string ptx = read_file(built("accumulate.ptx"));
+  const std::string ptx = read_file(toolchain::built("accumulate.ptx"));
   const std::vector<std::string_view> ptx_lines = split(ptx, '\n');
   for (const auto& [architecture, parameters] :
        {std::pair(75U, 0x160U), {90, 0x210}, {120, 0x380}}) {
-    const SassListing listing = disassemble(assemble(ptx, architecture, "a.ptx"), "a.cubin",
-                                            [](const auto& name) { return name == "accumulate"; });
+    const Listing listing = disassemble(toolchain::assemble(ptx, architecture, "a.ptx"), "a.cubin",
+                                        [](const auto& name) { return name == "accumulate"; });
     EXPECT_EQ(listing.architecture, architecture);
-    ASSERT_EQ(listing.functions.size(), 1U);
-    const SassFunction& kernel = listing.functions[0];
+    ASSERT_EQ(listing.sections.size(), 1U);
+    const Section& kernel = listing.sections[0];
     EXPECT_TRUE(kernel.is_kernel);
     EXPECT_EQ(kernel.parameter_offset, parameters);
-    const auto store = std::ranges::find(kernel.instructions, "STG", &SassInstruction::opcode);
+    const auto store = std::ranges::find(kernel.instructions, Opcode::STG, &Instruction::opcode);
     ASSERT_NE(store, kernel.instructions.end());
+    const auto load = std::ranges::find(kernel.instructions, Opcode::LDG, &Instruction::opcode);
+    const unsigned board = 1U << load->control.result_board;
+    EXPECT_TRUE(
+        std::any_of(load, store + 1, [&](auto& each) { return each.control.waits & board; }));
     EXPECT_EQ(listing.origins.at(store->origin).line, 11U);
     EXPECT_THAT(std::string(ptx_lines.at(store->ptx_line - 1)), HasSubstr("st.global.f32"));
   }
-  EXPECT_THAT(input_error([&] { assemble("nonsense", 80, "a.ptx"); }),
+  EXPECT_THAT(input_error([&] { toolchain::assemble("nonsense", 80, "a.ptx"); }),
               HasSubstr("a.ptx: error: ptxas failed"));
 }
 
 }  // namespace
-}  // namespace lanewise::toolchain
+}  // namespace lanewise::sass

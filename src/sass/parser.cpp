@@ -1,5 +1,5 @@
 // Reads nvdisasm's listing. It is lenient: an operand of an unknown form is kept as text, and
-// unknown directives are passed over.
+// unknown directives are ignored.
 #include <fmt/core.h>
 
 #include <charconv>
@@ -7,14 +7,14 @@
 #include <optional>
 #include <unordered_map>
 
+#include "sass/listing.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
-#include "toolchain/sass.hpp"
 
-namespace lanewise::toolchain {
+namespace lanewise::sass {
 namespace {
 
-using Kind = SassOperand::Kind;
+using Kind = Operand::Kind;
 constexpr std::size_t kEnd = std::string_view::npos;
 
 bool consume(std::string_view& text, std::string_view prefix) {
@@ -46,22 +46,26 @@ std::optional<double> parse_real(std::string_view text) {
 }
 
 // "R5.reuse", "URZ" or "P0".
-std::optional<std::pair<Kind, SassRegister>> parse_register(std::string_view text) {
+std::optional<std::pair<Kind, Register>> parse_register(std::string_view text) {
   text = text.substr(0, text.find_first_of(".|"));
   const bool uniform = consume(text, "U");
   const bool predicate = consume(text, "P");
   if (!predicate && !consume(text, "R")) return std::nullopt;
   const Kind kind = predicate ? Kind::predicate : Kind::reg;
-  if (text == (predicate ? "T" : "Z")) return std::pair(kind, kNoSassRegister);
-  const auto number = parse_number<SassRegister>(text);
+  if (text == (predicate ? "T" : "Z")) return std::pair(kind, kNoRegister);
+  const auto number = parse_number<Register>(text);
   if (!number || *number >= (predicate ? 8 : 256)) return std::nullopt;
-  const SassRegister base =
+  const Register base =
       predicate ? (uniform ? kUniformPredicates : kPredicates) : (uniform ? kUniformRegisters : 0);
-  return std::pair(kind, static_cast<SassRegister>(base + *number));
+  return std::pair(kind, static_cast<Register>(base + *number));
 }
 
 // The sum in the last brackets of "desc[UR4][R2.64+UR6+-0x10]" or "c[0x2][R0+0x18]".
-void parse_sum(std::string_view text, SassOperand& operand) {
+void parse_sum(std::string_view text, Operand& operand) {
+  if (consume(text, "desc[")) {
+    const auto found = parse_register(text.substr(0, text.find(']')));
+    if (found && text.find('[') != kEnd) operand.descriptor = found->second;
+  }
   text.remove_prefix(text.rfind('[') + 1);
   for (const std::string_view term : split(text.substr(0, text.find(']')), '+')) {
     if (const auto offset = parse_hex(term)) {
@@ -72,8 +76,8 @@ void parse_sum(std::string_view text, SassOperand& operand) {
   }
 }
 
-SassOperand parse_operand(std::string_view text) {
-  SassOperand operand{.text = std::string(text)};
+Operand parse_operand(std::string_view text) {
+  Operand operand{.text = std::string(text)};
   if (consume(text, "`(")) {
     return {.kind = Kind::label, .text = std::string(text.substr(0, text.rfind(')')))};
   }
@@ -91,6 +95,12 @@ SassOperand parse_operand(std::string_view text) {
   operand.absolute = consume(text, "|");
   if (const auto found = parse_register(text)) {
     std::tie(operand.kind, operand.reg) = *found;
+  } else if (text == "PR" || text == "UPR") {
+    operand.kind = Kind::predicates;
+    operand.reg = text == "PR" ? kPredicates : kUniformPredicates;
+  } else if (consume(text, "SB")) {
+    operand.kind = Kind::scoreboard;
+    operand.value = parse_number<unsigned>(text).value_or(0) % Control::kScoreboards;
   } else if (text.starts_with("SR")) {
     operand.kind = Kind::special;
   } else if (consume(text, "c[")) {
@@ -124,14 +134,14 @@ class ListingParser {
  public:
   explicit ListingParser(const std::string& name) : name_(name) {}
 
-  SassListing parse(std::string_view text) {
+  Listing parse(std::string_view text) {
     while (!text.empty()) {
       const std::size_t end = std::min(text.find('\n'), text.size());
       line_ = trim(text.substr(0, end));
       text.remove_prefix(std::min(end + 1, text.size()));
       parse_line(line_);
     }
-    finish_function();
+    finish_section();
     return std::move(listing_);
   }
 
@@ -149,19 +159,19 @@ class ListingParser {
           parse_number<std::uint32_t>(line.substr(0, line.find_first_not_of("0123456789")))
               .value_or(0);
     } else if (consume(line, ".section\t") || consume(line, ".section ")) {
-      finish_function();
+      finish_section();
       std::string_view section = next_word(line);
-      if (consume(section, ".text.")) function_ = SassFunction{.name = std::string(section)};
-    } else if (!function_) {
+      if (consume(section, ".text.")) section_ = Section{.name = std::string(section)};
+    } else if (!section_) {
       return;
     } else if (consume(line, "/*")) {
       parse_instruction(line);
     } else if (consume(line, ".other")) {
-      if (next_word(line) == function_->name) {
-        function_->is_kernel = line.find("STO_CUDA_ENTRY") != kEnd;
+      if (next_word(line) == section_->name) {
+        section_->is_kernel = line.find("STO_CUDA_ENTRY") != kEnd;
       }
     } else if (line.ends_with(':')) {
-      labels_[line.substr(0, line.size() - 1)] = function_->instructions.size();
+      labels_[line.substr(0, line.size() - 1)] = section_->instructions.size();
     }
   }
 
@@ -170,8 +180,8 @@ class ListingParser {
     const auto offset = parse_number<std::uint32_t>(line.substr(0, close), 16);
     if (close == kEnd || !offset) fail(line_);
     line.remove_prefix(close + 2);
-    const std::size_t index = function_->instructions.size();
-    SassInstruction& instruction = function_->instructions.emplace_back();
+    const std::size_t index = section_->instructions.size();
+    Instruction& instruction = section_->instructions.emplace_back();
     instruction.offset = *offset;
 
     const std::size_t note = line.find("(*\"");
@@ -180,7 +190,7 @@ class ListingParser {
 
     std::string_view word = next_word(line);
     if (consume(word, "@")) {
-      const SassOperand guard = parse_operand(word);
+      const Operand guard = parse_operand(word);
       if (guard.kind != Kind::predicate) fail(line_);
       instruction.guard = guard.reg;
       instruction.guard_negated = guard.negated;
@@ -188,7 +198,8 @@ class ListingParser {
     }
     const std::vector<std::string_view> parts = split(word, '.');
     if (parts.empty() || parts.front().empty()) fail(line_);
-    instruction.opcode = parts.front();
+    instruction.name = parts.front();
+    instruction.opcode = find_opcode(parts.front());
     instruction.modifiers.assign(parts.begin() + 1, parts.end());
     while (!(word = next_word(line)).empty()) instruction.operands.push_back(parse_operand(word));
   }
@@ -202,47 +213,48 @@ class ListingParser {
     }
   }
 
-  void add_target(SassInstruction& instruction, std::string_view label) const {
+  void add_target(Instruction& instruction, std::string_view label) const {
     const auto found = labels_.find(label);
-    if (found != labels_.end() && found->second < function_->instructions.size()) {
+    if (found != labels_.end() && found->second < section_->instructions.size()) {
       instruction.targets.push_back(found->second);
-    } else if (is_branch(instruction) && found == labels_.end() && label.starts_with(".L")) {
-      fail(fmt::format("{} jumps to {}, which is nowhere", function_->name, label));
+    } else if (instruction.does(Effect::jumps) && found == labels_.end() &&
+               label.starts_with(".L")) {
+      fail(fmt::format("{} jumps to {}, which is nowhere", section_->name, label));
     }
   }
 
-  void finish_function() {
-    if (!function_) return;
+  void finish_section() {
+    if (!section_) return;
     for (const auto& [index, label] : indirect_targets_) {
-      add_target(function_->instructions[index], label);
+      add_target(section_->instructions[index], label);
     }
-    for (SassInstruction& instruction : function_->instructions) {
+    for (Instruction& instruction : section_->instructions) {
       if (instruction.operands.empty() || instruction.operands.back().kind != Kind::label) continue;
       // The label of a call through a register is only what the register is relative to.
-      const bool calls = instruction.opcode == "CALL" && instruction.operands[0].kind != Kind::reg;
-      if (calls || (is_branch(instruction) && instruction.targets.empty())) {
+      const bool calls =
+          instruction.does(Effect::calls) && instruction.operands[0].kind != Kind::reg;
+      if (calls || (instruction.does(Effect::jumps) && instruction.targets.empty())) {
         add_target(instruction, instruction.operands.back().text);
       }
     }
-    function_->blocks = find_blocks(function_->instructions);
-    listing_.functions.push_back(*std::move(function_));
-    function_.reset();
+    listing_.sections.push_back(*std::move(section_));
+    section_.reset();
     labels_.clear();
     indirect_targets_.clear();
   }
 
   const std::string& name_;
   std::string_view line_;
-  SassListing listing_;
-  std::optional<SassFunction> function_;
+  Listing listing_;
+  std::optional<Section> section_;
   std::unordered_map<std::string_view, std::uint32_t> labels_;
   std::vector<std::pair<std::size_t, std::string_view>> indirect_targets_;
 };
 
 }  // namespace
 
-SassListing parse_sass(std::string_view text, const std::string& name) {
+Listing parse_listing(std::string_view text, const std::string& name) {
   return ListingParser(name).parse(text);
 }
 
-}  // namespace lanewise::toolchain
+}  // namespace lanewise::sass

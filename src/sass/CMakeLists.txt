@@ -1,0 +1,1 @@
+lanewise_library(sass PUBLIC lanewise_graph lanewise_toolchain)

@@ -1,0 +1,168 @@
+#include "sass/compile.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <map>
+
+#include "ptx/extract.hpp"
+#include "ptx/parser.hpp"
+#include "ptx/printer.hpp"
+#include "support/demangle.hpp"
+#include "support/memo.hpp"
+#include "support/text.hpp"
+#include "toolchain/digest.hpp"
+
+namespace lanewise::sass {
+namespace {
+
+using Places = std::vector<std::optional<ptx::Place>>;
+
+// The first version of PTX that knows an architecture.
+std::uint32_t least_version(std::uint32_t architecture) {
+  constexpr auto kVersions = std::to_array<std::pair<std::uint32_t, std::uint32_t>>(
+      {{75, 63}, {80, 70}, {86, 71}, {87, 74}, {90, 78}, {100, 86}, {120, 87}});
+  for (const auto& [newest, version] : kVersions) {
+    if (architecture <= newest) return version;
+  }
+  return 90;
+}
+
+// The text for ptxas. Source lines are left out, so that moving code in a file costs no new run.
+std::string text_for(ptx::Module part, std::uint32_t architecture) {
+  // Old PTX keeps its header: under a newer one, ptxas refuses shfl without .sync and the like.
+  const bool is_old = part.architecture < 70 || part.version < 63;
+  if (!is_old) part.target = fmt::format("sm_{}", architecture);  // -arch=sm_90 refuses sm_90a
+  if (!is_old && part.architecture != architecture) {
+    part.architecture = architecture;
+    part.version = std::max(part.version, least_version(architecture));
+  }
+  part.debug = false;
+  part.files.clear();
+  part.origins.clear();
+  part.inlined_functions.clear();
+  for (ptx::Function& function : part.functions) {
+    for (ptx::BasicBlock& block : function.blocks) {
+      for (ptx::Instruction& instruction : block.instructions) instruction.origin = ptx::kNone;
+    }
+  }
+  return ptx::print(part);
+}
+
+// The instruction of `module` on each line of `text`, which has some of its functions.
+Places places_by_line(const ptx::Module& module, const std::string& text) {
+  Places places(std::ranges::count(text, '\n') + 2);
+  for (const ptx::Function& printed : ptx::parse(text, "kernel.ptx").functions) {
+    const std::optional<ptx::FunctionId> id = find_function(module, printed.name);
+    if (!id) continue;
+    std::vector<ptx::Place> own;
+    const std::vector<ptx::BasicBlock>& blocks = module.functions[*id].blocks;
+    for (ptx::BlockId block = 0; block < blocks.size(); ++block) {
+      for (std::uint32_t i = 0; i < blocks[block].instructions.size(); ++i)
+        own.push_back({*id, block, i});
+    }
+    std::size_t next = 0;
+    for (const ptx::BasicBlock& block : printed.blocks) {
+      for (const ptx::Instruction& instruction : block.instructions) {
+        if (next == own.size()) throw InternalError("printing a kernel added instructions");
+        places.at(instruction.line) = own[next++];
+      }
+    }
+  }
+  return places;
+}
+
+// A failure of ptxas names a line of the text that it was given, which the user has never seen.
+std::string assemble_kernel(const ptx::Module& module, const std::string& symbol,
+                            const std::string& text, std::uint32_t architecture) try {
+  return toolchain::assemble(text, architecture, symbol);
+} catch (const InputError& error) {
+  const std::string& cause = error.cause();
+  if (!cause.starts_with("ptxas failed")) throw;
+  const std::string name = demangle(symbol);
+  const std::size_t colon = cause.find(" : ");
+  const std::string_view reason =
+      trim(std::string_view(cause).substr(colon + 1 == 0 ? 0 : colon + 3));
+  constexpr std::string_view kLine = ", line ";
+  std::size_t line = 0;
+  if (const std::size_t at = cause.find(kLine); at != std::string::npos)
+    std::from_chars(&cause[at + kLine.size()], cause.data() + cause.size(), line);
+  const Places places = places_by_line(module, text);
+  if (line >= places.size() || !places[line]) {
+    throw InputError(
+        {}, fmt::format("ptxas cannot compile {} for sm_{}: {}", name, architecture, reason),
+        "choose another --gpu, or change the kernel");
+  }
+  const ptx::Instruction& instruction = instruction_at(module, *places[line]);
+  throw InputError(
+      source_locations(module, module.functions[places[line]->function], instruction).back(),
+      fmt::format("'{}' keeps {} from being compiled for sm_{}: {}", mnemonic(instruction), name,
+                  architecture, reason),
+      "choose a newer --gpu, or profile a build of the program for that one");
+}
+
+// ptxas's own subroutines, such as a division's, have no lines, and seem to be of the last line
+// before them. They belong to the instruction that first calls them.
+void charge_subroutines_to_callers(const ptx::Module& module, std::vector<Instruction>& code) {
+  std::map<std::uint32_t, ptx::Place> entries;
+  for (const Instruction& call : code) {
+    if (!call.does(Effect::calls) || !call.from) continue;
+    for (const std::uint32_t target : call.targets) entries.try_emplace(target, *call.from);
+  }
+  for (auto entry = entries.begin(); entry != entries.end(); ++entry) {
+    const auto& [first, caller] = *entry;
+    if (first == 0 || instruction_at(module, caller).opcode == ptx::Opcode::call) continue;
+    const auto next = std::next(entry);
+    const std::size_t end = next == entries.end() ? code.size() : next->first;
+    const std::optional<ptx::Place> seeming = code[first].from;
+    for (std::size_t i = first; i < end && code[i].from == seeming; ++i) code[i].from = caller;
+  }
+}
+
+// One text may come from modules that number their functions and blocks differently.
+std::string compilation_key(const ptx::Module& module, const ptx::Module& part,
+                            const std::string& text, std::uint32_t architecture) {
+  std::string key = fmt::format("{} {}", toolchain::digest(text), architecture);
+  for (const ptx::Function& function : part.functions) {
+    key += fmt::format(";{}", find_function(module, function.name).value_or(ptx::kNone));
+    for (const ptx::BasicBlock& block : function.blocks)
+      key += fmt::format(" {}", block.instructions.size());
+  }
+  return toolchain::digest(key);
+}
+
+}  // namespace
+
+Resources resources_of(const ptx::Module& module, ptx::FunctionId kernel,
+                       std::uint32_t architecture) {
+  const std::string& name = module.functions[kernel].name;
+  const std::string text = text_for(ptx::extract(module, kernel), architecture);
+  return read_resources(assemble_kernel(module, name, text, architecture), name);
+}
+
+std::shared_ptr<const Compiled> compile(const ptx::Module& module, ptx::FunctionId kernel,
+                                        std::uint32_t architecture) {
+  static Memo<Compiled> memo(kRememberedInstructions);
+  const std::string& name = module.functions[kernel].name;
+  const ptx::Module part = ptx::extract(module, kernel);
+  const std::string text = text_for(part, architecture);
+  const std::string key = compilation_key(module, part, text, architecture);
+  const auto make = [&] {
+    const std::string cubin = assemble_kernel(module, name, text, architecture);
+    const Listing listing =
+        disassemble(cubin, name, [&](const std::string& symbol) { return symbol == name; });
+    const auto own = std::ranges::find(listing.sections, name, &Section::name);
+    if (own == listing.sections.end() || own->instructions.empty())
+      throw InternalError("ptxas gave no code for a kernel");
+    Compiled made{link(*own, listing.sections, Callees::all), read_resources(cubin, name), key};
+    const Places places = places_by_line(module, text);
+    for (Instruction& instruction : made.kernel.instructions) {
+      if (instruction.ptx_line < places.size()) instruction.from = places[instruction.ptx_line];
+    }
+    charge_subroutines_to_callers(module, made.kernel.instructions);
+    return made;
+  };
+  return memo.get(key, make, [](const Compiled& made) { return made.kernel.instructions.size(); });
+}
+
+}  // namespace lanewise::sass

@@ -1,0 +1,136 @@
+#include "sass/kernel.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+namespace lanewise::sass {
+namespace {
+
+bool leaves_function(const Instruction& instruction) {
+  return instruction.does(Effect::leaves) ||
+         (instruction.is(Opcode::BPT) && instruction.has("TRAP"));
+}
+
+bool ends_block(const Instruction& instruction) {
+  return instruction.does(Effect::jumps) || leaves_function(instruction);
+}
+
+// Besides its guard, a jump may have a predicate operand, or depend on whether the warp is whole.
+bool may_fall_through(const Instruction& instruction) {
+  const auto is_condition = [](const Operand& operand) {
+    return operand.kind == Operand::Kind::predicate &&
+           (operand.reg != kNoRegister || operand.negated);
+  };
+  return !ends_block(instruction) || instruction.guard != kNoRegister ||
+         instruction.guard_negated || instruction.has("DIV", "CONV") ||
+         std::ranges::any_of(instruction.operands, is_condition);
+}
+
+void append_section(const Section& section, Kernel& kernel) {
+  const std::uint32_t first = kernel.instructions.size();
+  for (Instruction instruction : section.instructions) {
+    for (std::uint32_t& target : instruction.targets) target += first;
+    for (Operand& operand : instruction.operands) {
+      if (operand.bank == kLiteralBank)
+        operand.value = static_cast<std::uint64_t>(operand.value) + kernel.literals.size();
+    }
+    kernel.instructions.push_back(std::move(instruction));
+  }
+  kernel.literals += section.literals;
+}
+
+// Nothing falls through into a section's first instruction.
+void find_blocks(const std::vector<bool>& starts_section, Kernel& kernel) {
+  const std::vector<Instruction>& code = kernel.instructions;
+  std::vector<bool> starts_block = starts_section;
+  for (std::size_t index = 0; index < code.size(); ++index) {
+    for (const std::uint32_t target : code[index].targets) starts_block[target] = true;
+    if (ends_block(code[index])) starts_block[index + 1] = true;
+  }
+  for (std::uint32_t index = 0; index < code.size(); ++index) {
+    if (starts_block[index]) kernel.blocks.push_back({.first = index});
+    kernel.blocks.back().end = index + 1;
+  }
+  for (Block& block : kernel.blocks) {
+    const Instruction& last = code[block.end - 1];
+    const auto add_edge = [&](std::uint32_t instruction) {
+      const graph::Node next = kernel.block_of(instruction);
+      if (std::ranges::count(block.successors, next) == 0) block.successors.push_back(next);
+    };
+    if (last.does(Effect::jumps)) std::ranges::for_each(last.targets, add_edge);
+    if (may_fall_through(last) && !starts_section[block.end]) add_edge(block.end);
+    block.leaves = leaves_function(last) || (last.does(Effect::jumps) && last.targets.empty());
+  }
+}
+
+// Returns the blocks' graph with an edge for each call, so that the entry reaches all that can run.
+graph::Graph connect_calls(Kernel& kernel) {
+  graph::Graph edges;
+  bool has_indirect_call = false;
+  std::vector<bool> is_entered(kernel.blocks.size());
+  for (Block& block : kernel.blocks) {
+    edges.push_back(block.successors);
+    for (const graph::Node next : block.successors) is_entered[next] = true;
+    for (std::uint32_t index = block.first; index < block.end; ++index) {
+      const Instruction& call = kernel.instructions[index];
+      if (!call.does(Effect::calls) || call.operands.empty()) continue;
+      has_indirect_call |= call.operands[0].kind == Operand::Kind::reg;
+      for (const std::uint32_t target : call.targets) {
+        const graph::Node callee = edges.back().emplace_back(kernel.block_of(target));
+        if (call.guard == kNoRegister) block.callees.push_back(callee);
+        kernel.blocks[callee].has_other_callers |= call.guard != kNoRegister;
+      }
+    }
+  }
+  for (graph::Node block = 1; has_indirect_call && block < edges.size(); ++block) {
+    if (is_entered[block]) continue;
+    kernel.blocks[block].has_other_callers = true;
+    edges[0].push_back(block);
+  }
+  return edges;
+}
+
+}  // namespace
+
+Kernel link(const Section& kernel, std::span<const Section> sections, Callees callees) {
+  Kernel linked{{kernel.name, kernel.is_kernel, {}, kernel.parameter_offset}};
+  std::map<std::string_view, std::uint32_t> entries;
+  const auto entry_of = [&](const Section& section) {
+    const auto [entry, is_new] = entries.emplace(section.name, linked.instructions.size());
+    if (is_new) append_section(section, linked);
+    return entry->second;
+  };
+  entry_of(kernel);
+  if (callees == Callees::all) std::ranges::for_each(sections, entry_of);
+  for (std::size_t index = 0; index < linked.instructions.size(); ++index) {
+    const Instruction& call = linked.instructions[index];
+    if (!call.does(Effect::calls) || !call.targets.empty() || call.operands.empty()) continue;
+    const auto callee = std::ranges::find(sections, call.operands[0].text, &Section::name);
+    if (callee == sections.end() || callee->instructions.empty()) continue;
+    const std::uint32_t entry = entry_of(*callee);  // which moves the instructions
+    linked.instructions[index].targets = {entry};
+  }
+  std::vector<bool> starts_section(linked.instructions.size() + 1);
+  for (const auto& [name, entry] : entries) starts_section[entry] = true;
+  starts_section.back() = true;
+  find_blocks(starts_section, linked);
+  if (!linked.blocks.empty()) linked.cycles = graph::find_cycles(connect_calls(linked));
+  return linked;
+}
+
+std::string to_string(const Instruction& instruction) {
+  std::string text;
+  if (const unsigned guard = instruction.guard; guard != kNoRegister) {
+    const bool is_uniform = guard >= kUniformPredicates;
+    text = fmt::format("@{}{}P{} ", instruction.guard_negated ? "!" : "", is_uniform ? "U" : "",
+                       guard - (is_uniform ? kUniformPredicates : kPredicates));
+  }
+  text += instruction.name;
+  for (const std::string& modifier : instruction.modifiers) text += "." + modifier;
+  for (const Operand& operand : instruction.operands)
+    text += (&operand == instruction.operands.data() ? " " : ", ") + operand.text;
+  return text;
+}
+
+}  // namespace lanewise::sass
