@@ -31,7 +31,8 @@ std::vector<double> LinearProgram::minimize() const {
     }
     starts.push_back(rows.size());
   }
-  // Separate models share nothing in these calls. Clp_initialSolve would set a signal handler.
+  // Threads need no lock: in these calls, models share only a counter that CoinUtils keeps for
+  // debugging. Clp_initialSolve is different, since it sets a signal handler.
   const std::unique_ptr<Clp_Simplex, decltype(&Clp_deleteModel)> model(Clp_newModel(),
                                                                        Clp_deleteModel);
   Clp_setLogLevel(model.get(), 0);
