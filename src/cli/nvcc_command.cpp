@@ -45,14 +45,13 @@ Settings read_settings() {
                      "set it to 0 or 1");
   }
   options.race_free = race_free == "1";
-  options.uniform = options.fuse = passes.empty();
+  const std::vector<std::string> known = optimize::pass_names(false);
+  if (!passes.empty()) options.passes.clear();
   for (const std::string_view word : split(passes, ',')) {
-    const std::string_view pass = trim(word);
-    if (pass != "uniform" && pass != "fuse") {
-      throw InputError({}, fmt::format("LANEWISE_NVCC_PASSES names '{}'", pass),
-                       "set it to uniform, fuse or uniform,fuse");
-    }
-    (pass == "fuse" ? options.fuse : options.uniform) = true;
+    const std::string& pass = options.passes.emplace_back(trim(word));
+    if (std::ranges::count(known, pass) != 0) continue;
+    throw InputError({}, fmt::format("LANEWISE_NVCC_PASSES names '{}'", pass),
+                     "set it to one or more of " + join(known, ","));
   }
   return settings;
 }

@@ -14,6 +14,7 @@
 #include "report/optimization_report.hpp"
 #include "support/console.hpp"
 #include "support/output_path.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::cli {
 namespace {
@@ -67,14 +68,11 @@ void check_usage(const Options& options, bool runs) {
 optimize::Request make_request(Options& options, jobs::Ranks& ranks, bool runs) {
   optimize::Request request{model::find_device(options.target.settings.gpu), options.optimizer,
                             KernelFilter(options.target.settings.kernel_pattern)};
-  if (!options.passes.empty()) {
-    request.options.uniform = std::ranges::count(options.passes, "uniform") != 0;
-    request.options.fuse = std::ranges::count(options.passes, "fuse") != 0;
-  }
+  if (!options.passes.empty()) request.options.passes = options.passes;
   if (std::ranges::count(options.passes, "schedule") == 0) {
     options.search.refuse_options();
   } else {
-    request.options.schedule =
+    request.options.search =
         options.search.open(request.device, ranks, options.target.settings.threads, runs);
   }
   return request;
@@ -197,9 +195,11 @@ void add_optimize_command(Subcommand& lanewise) {
       lanewise.subcommand("optimize", "Rewrite kernels, check the rewrites, and report the gains");
   auto& options = command.state<Options>();
   command.option("-o,--output", "out.ptx", options.output, "Where the PTX goes").required();
-  command.option("--passes", "LIST", options.passes, "By default uniform,fuse")
+  command
+      .option("--passes", "LIST", options.passes,
+              "By default " + join(optimize::pass_names(false), ","))
       .comma_separated()
-      .one_of({"uniform", "fuse", "schedule"});
+      .one_of(optimize::pass_names(true));
   command.option("--json", "FILE", options.json, "Write the results as JSON too");
   command.option("--html", "FILE", options.html, "Write a page for a browser");
   command.flag("--all", options.all, "Show every branch, and alignments in full");

@@ -1,3 +1,3 @@
 lanewise_library(optimize
-  PUBLIC lanewise_graph lanewise_jobs lanewise_model lanewise_target
+  PUBLIC lanewise_jobs lanewise_model lanewise_target lanewise_transform
   PRIVATE cuda_headers ${CMAKE_DL_LIBS})

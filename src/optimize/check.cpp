@@ -11,6 +11,7 @@
 #include "profile/profile.hpp"
 #include "support/demangle.hpp"
 #include "support/text.hpp"
+#include "transform/registers.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -26,7 +27,7 @@ std::string find_open_result(const ptx::Module& module, const Outcome& outcome) 
   std::string reason;
   for (const engine::FunctionCounts& counts : outcome.counts) {
     const ptx::Function& function = module.functions[counts.function];
-    const std::vector<bool> is_read = find_read_registers(function);
+    const std::vector<bool> is_read = transform::find_read_registers(function);
     profile::for_each_executed(module, counts, [&](const ptx::Instruction& instruction, auto&&...) {
       if (!reason.empty() || !is_order_dependent_atomic(instruction, is_read)) return;
       reason = fmt::format("the result may depend on the order of the atomics at {}",

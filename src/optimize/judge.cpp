@@ -55,7 +55,7 @@ std::shared_ptr<const ptx::Module> Judge::module_with(const ptx::Function& versi
   return module;
 }
 
-Costs Judge::costs() const {
+ptx::Costs Judge::costs() const {
   const model::Rates& rates = device_.rates;
   const double issued = device_.partitions_per_sm * model::kWarpSize;  // lanes a cycle
   const auto slots = [&](double lanes) { return lanes > 0 ? std::max(issued / lanes, 1.0) : 1; };

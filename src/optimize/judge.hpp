@@ -11,7 +11,7 @@
 #include "model/device.hpp"
 #include "model/prediction.hpp"
 #include "optimize/check.hpp"
-#include "optimize/fuse/costs.hpp"
+#include "ptx/costs.hpp"
 
 namespace lanewise::optimize {
 
@@ -44,7 +44,7 @@ class Judge {
   const std::vector<double>& weights() const { return weights_; }
 
   const model::Device& device() const { return device_; }
-  Costs costs() const;
+  ptx::Costs costs() const;
 
   // Throws InputError if ptxas refuses the version or it does not fit the GPU, and RewriteFault.
   model::Prediction price(const ptx::Function& version) const;

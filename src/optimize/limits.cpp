@@ -4,11 +4,11 @@
 
 #include <string_view>
 
-#include "optimize/contraction.hpp"
 #include "ptx/extract.hpp"
 #include "ptx/opcodes.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
+#include "transform/rounding.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -26,7 +26,7 @@ bool is_exact_division(const ptx::Instruction& instruction) {
   using enum ptx::Opcode;
   const ptx::Opcode opcode = instruction.opcode;
   return (opcode == div || opcode == rem || opcode == rcp || opcode == sqrt) &&
-         !is_approximate(instruction);
+         !transform::is_approximate(instruction);
 }
 
 bool is_guarded_access(const ptx::Instruction& instruction) {

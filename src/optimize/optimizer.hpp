@@ -16,11 +16,13 @@
 
 namespace lanewise::optimize {
 
+// Of passes.def, in its order. Searches are slow, and so run only on request.
+std::vector<std::string> pass_names(bool with_searches);
+
 struct Options {
-  bool uniform = true;
-  bool fuse = true;
+  std::vector<std::string> passes = pass_names(false);
   std::optional<unsigned> trials;  // for fusion; by default fewer the longer the kernel is
-  std::optional<SearchOptions> schedule;
+  SearchOptions search;
   bool race_free = false;  // the user asserts that no two lanes race, so fusion needs no proof
 };
 
@@ -30,6 +32,10 @@ struct Evidence {
   std::vector<profile::CapturedLaunch> launches;
   // From a profile of another build: the lines of the branches that diverged.
   std::optional<std::set<std::string>> diverged_at;
+
+  // Why the branch that ends this block of the original need not be tried. Empty if it may diverge.
+  std::string against_divergence(const ptx::Module& module, ptx::FunctionId kernel,
+                                 ptx::BlockId block) const;
 };
 
 // The lines at which a profiled kernel's own branches diverged, for Evidence::diverged_at. Nothing

@@ -11,6 +11,7 @@
 #include "ptx/control_flow.hpp"
 #include "ptx/opcodes.hpp"
 #include "support/demangle.hpp"
+#include "transform/registers.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -69,21 +70,6 @@ bool is_printf(const ptx::Module& module, const Instruction& instruction) {
 
 }  // namespace
 
-std::vector<bool> find_read_registers(const ptx::Function& function) {
-  std::vector<bool> is_read(function.registers.size());
-  for (const ptx::BasicBlock& block : function.blocks) {
-    for (const Instruction& instruction : block.instructions) {
-      for (const ptx::RegisterId reg : ptx::registers_read(instruction)) is_read[reg] = true;
-    }
-  }
-  for (const ptx::Operand& result : function.results) {
-    for (const ptx::Operand& element : ptx::elements_of(result)) {
-      if (element.kind == ptx::Operand::Kind::reg) is_read[element.id] = true;
-    }
-  }
-  return is_read;
-}
-
 bool is_order_dependent_atomic(const Instruction& instruction, const std::vector<bool>& is_read) {
   using enum ptx::Modifier;
   if (ptx::class_of(instruction) != ptx::InstructionClass::atomic) return false;
@@ -96,7 +82,7 @@ bool is_order_dependent_atomic(const Instruction& instruction, const std::vector
 
 std::string find_order_dependence(const ptx::Module& module) {
   for (const ptx::Function& function : module.functions) {
-    const std::vector<bool> is_read = find_read_registers(function);
+    const std::vector<bool> is_read = transform::find_read_registers(function);
     for (const ptx::BasicBlock& block : function.blocks) {
       for (const Instruction& instruction : block.instructions) {
         const std::string what = instruction.opcode == Opcode::call

@@ -9,9 +9,6 @@
 
 namespace lanewise::optimize {
 
-// For each register, whether any instruction reads it.
-std::vector<bool> find_read_registers(const ptx::Function& function);
-
 // Integer sums, extremes and bit operations commute, so their order shows only in what they return.
 bool is_order_dependent_atomic(const ptx::Instruction& instruction,
                                const std::vector<bool>& is_read);

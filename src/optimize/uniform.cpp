@@ -2,6 +2,8 @@
 
 #include "analysis/divergence.hpp"
 #include "analysis/synchronization.hpp"
+#include "optimize/order.hpp"
+#include "optimize/pipeline.hpp"
 
 namespace lanewise::optimize {
 
@@ -9,7 +11,7 @@ std::vector<bool> find_divergent_branches(const ptx::Module& module, ptx::Functi
   analysis::ModuleSsa ssa(module);
   const analysis::Divergence divergence(ssa, kernel);
   std::vector<bool> diverges(module.functions[kernel].blocks.size());
-  for (const analysis::Site& site : divergence.sites()) {
+  for (const auto& site : divergence.sites()) {
     if (site.function == kernel && analysis::is_conditional_branch(instruction_at(module, site)))
       diverges[site.block] = !divergence.is_uniform_branch(site);
   }
@@ -27,6 +29,22 @@ unsigned mark_uniform(ptx::Function& kernel, const std::vector<bool>& diverges) 
     last.modifiers.push_back(ptx::Modifier::uni);
     ++marked;
   }
+  return marked;
+}
+
+std::optional<ptx::Function> run_uniform(const ptx::Module& module, ptx::FunctionId kernel,
+                                         Pipeline& pipeline) {
+  if (!pipeline.can_replay() && exchanges_between_lanes(module)) return std::nullopt;
+  KernelResult& result = pipeline.result;
+  ptx::Function marked = module.functions[kernel];
+  result.uniform_branches = mark_uniform(marked, find_divergent_branches(module, kernel));
+  if (result.uniform_branches == 0) return std::nullopt;
+  result.uniform_speed_up = result.after->time_us / pipeline.time_of(marked);
+  result.marked_uniform = true;
+  pipeline.if_dropped([&result](const std::string&) {
+    result.uniform_speed_up = 1;
+    result.marked_uniform = false;
+  });
   return marked;
 }
 

@@ -4,7 +4,6 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <ctime>
 
@@ -26,9 +25,6 @@ using profile::CapturedLaunch;
 // Between one block and the grid: enough threads to find alike ones, whose data still share a
 // cache.
 constexpr std::uint64_t kMiddleWindowThreads = 4096;
-// A slice does less than its kernel, so one that takes this much longer hangs.
-constexpr std::chrono::seconds kLeastPatience{30};
-constexpr double kPatienceFactor = 100;
 
 // Of processor time, which does not depend on what else the host is doing.
 double microseconds_for(const auto& work) {
@@ -54,9 +50,8 @@ void refuse_if_it_rounds_differently(const Code& code, std::uint32_t architectur
   }
   const ptx::FunctionId copy =
       add_regrouped_kernel(numbered, code.original, name, code.shape, code.legality.freedom);
-  const std::optional<analysis::Site> sum =
-      optimize::Contractions(numbered, code.original, architecture)
-          .first_changed_in({numbered, copy, architecture});
+  const auto sum = optimize::Contractions(numbered, code.original, architecture)
+                       .first_changed_in({numbered, copy, architecture});
   if (!sum) return;
   throw InputError(
       source_locations(code.module, code.module.functions[sum->function],
@@ -194,7 +189,7 @@ class Experiment {
     const CapturedLaunch launch =
         slice_launch(reference_.launch(), code.module.functions[*code.slice.kernel].name);
     optimize::Replay replay(module_, launch);
-    replay.launch().timeout = kLeastPatience + kPatienceFactor * reference_.outcome().elapsed;
+    replay.launch().timeout = reference_.patience();  // a slice does less than its kernel
     const optimize::Outcome outcome = replay.run();
     if (const std::optional<engine::Fault>& fault = outcome.fault) {
       code.module.functions.pop_back();

@@ -215,7 +215,7 @@ TEST(Fuse, KeepsOnlyWhatTheJudgeFindsFaster) {
   ptx::Module module = *kernel(if_else(kWork, kWork));
   const Fused fused = fuse_with(module, 0, [](const ptx::Function&) { return 1.25; });
   EXPECT_FALSE(fused.kernel);
-  EXPECT_EQ(fused.branches.at(0).ratio, 1.25);
+  EXPECT_EQ(fused.branches.at(0).speed_up, 1 / 1.25);
 }
 
 const std::string kReals = "cvt.rn.f32.u32 %f1, %x; cvt.rn.f32.u32 %f2, %t;";

@@ -82,7 +82,7 @@ bool mark(ptx::Module& module, ptx::FunctionId id, std::uint64_t /*seed*/) {
 
 // The kernels have one pointer parameter, so the assertion holds.
 bool schedule_at_random(ptx::Module& module, ptx::FunctionId id, std::uint64_t seed) {
-  module.functions[id] = with_explicit_rounding(module, id);
+  module.functions[id] = transform::with_explicit_rounding(module, id);
   const Scheduler scheduler(module, module.functions[id], {.holds = seed % 2 == 0});
   const std::size_t genes = scheduler.mobilities().size();
   const auto text_with = [&](const ptx::Function& kernel) {
@@ -125,8 +125,8 @@ void expect_same_contractions(const Pass& pass, const std::vector<std::uint64_t>
   const auto checked = [&](ptx::Module& module, ptx::FunctionId id, std::uint64_t seed) {
     const ptx::Module original = module;
     const Judge judge(model::find_device("a100"), original, id);
-    const std::string change =
-        judge.find_change_of_rounding(with_explicit_rounding(judge.module(), judge.kernel()));
+    const std::string change = judge.find_change_of_rounding(
+        transform::with_explicit_rounding(judge.module(), judge.kernel()));
     if (!change.empty()) fmt::print("seed {} is left: {}\n", seed, change);
     if (!change.empty() || !pass(module, id, seed)) return false;
     EXPECT_TRUE(Contractions(original, id, 80).agrees_with({module, id, 80})) << "seed " << seed;

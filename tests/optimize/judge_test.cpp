@@ -4,8 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "optimize/contraction.hpp"
 #include "optimize/harness.hpp"
+#include "transform/rounding.hpp"
 
 namespace lanewise::optimize::test {
 namespace {
@@ -30,7 +30,7 @@ TEST(Judge, SeesAContractionThatTheRuleDoesNot) {
                       *kernel(".local .f32 slot;" + kReals + "mul.f32 %f3, %f1, %f1;" + copy +
                               "\nadd.f32 %f5, %f4, %f2;\nst.global.f32 [%out], %f5;"),
                       0);
-    return judge.find_change_of_rounding(with_explicit_rounding(judge.module(), 0));
+    return judge.find_change_of_rounding(transform::with_explicit_rounding(judge.module(), 0));
   };
   EXPECT_EQ(change("mov.f32 %f4, %f3;"), "");
   EXPECT_THAT(change("st.local.f32 [slot], %f3; ld.local.f32 %f4, [slot];"),

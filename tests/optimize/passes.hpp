@@ -1,9 +1,9 @@
 // Runs passes without ptxas or the model.
 #pragma once
 
-#include "optimize/contraction.hpp"
 #include "optimize/fuse/fuse.hpp"
 #include "profile/profile.hpp"
+#include "transform/rounding.hpp"
 
 namespace lanewise::optimize::test {
 
@@ -11,7 +11,7 @@ namespace lanewise::optimize::test {
 inline Fused fuse_with(ptx::Module& module, ptx::FunctionId id,
                        std::function<double(const ptx::Function&)> judge, unsigned trials = 100) {
   ptx::Function& kernel = module.functions[id];
-  kernel = with_explicit_rounding(module, id);
+  kernel = transform::with_explicit_rounding(module, id);
   Fused fused = fuse(module, kernel,
                      {.diverges = std::vector<bool>(kernel.blocks.size(), true),
                       .trials = trials,

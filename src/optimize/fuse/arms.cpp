@@ -4,89 +4,54 @@
 
 #include <algorithm>
 #include <set>
-#include <span>
 
-#include "graph/dominators.hpp"
 #include "optimize/fuse/hazards.hpp"
 
 namespace lanewise::optimize {
 
-Structure::Structure(const Flow& flow)
-    : successors(flow.graph()),
-      predecessors(graph::reversed(successors)),
-      order(graph::reverse_postorder(successors)),
-      rank(successors.size(), kNone),
-      dominator(graph::immediate_dominators(successors)),
-      nest(graph::find_cycles(successors)),
-      subtree_begin_(successors.size()),
-      subtree_size_(successors.size()) {
-  for (std::uint32_t at = order.size(); at-- > 0;) {
-    const BlockId id = order[at];
-    rank[id] = at;
-    ++subtree_size_[id];
-    if (at > 0) subtree_size_[dominator[id]] += subtree_size_[id];
-  }
-  std::vector<std::uint32_t> next_child(successors.size(), 1);
-  for (const BlockId id : std::span(order).subspan(1)) {
-    subtree_begin_[id] = next_child[dominator[id]];
-    next_child[dominator[id]] += subtree_size_[id];
-    next_child[id] = subtree_begin_[id] + 1;
-  }
-}
-
-bool Structure::dominates(BlockId above, BlockId block) const {
-  return subtree_begin_[block] - subtree_begin_[above] < subtree_size_[above];
-}
-
-bool Structure::is_arm(BlockId head, BlockId entry) const {
-  return dominator[entry] == head && successors[head].size() > 1 &&
-         std::ranges::all_of(predecessors[entry],
-                             [&](BlockId from) { return from == head || dominates(entry, from); });
-}
-
-std::optional<std::vector<BlockId>> Structure::blocks_of_arm(const Flow& flow, BlockId head,
-                                                             BlockId entry) const {
-  const graph::CycleId loop = nest.innermost[head];
+std::optional<std::vector<BlockId>> blocks_of_arm(const Flow& flow, const Structure& structure,
+                                                  BlockId head, BlockId entry) {
+  const graph::CycleId loop = structure.nest.innermost[head];
   const auto may_belong = [&](BlockId id) {
     const Block::End end = flow.blocks[id].end;
     return (end == Block::End::jump || end == Block::End::branch) &&
-           (loop == graph::kNoCycle || nest.contains(loop, id));
+           (loop == graph::kNoCycle || structure.nest.contains(loop, id));
   };
   std::set<BlockId> inside;
   std::vector<BlockId> work;
-  if (is_arm(head, entry)) work.push_back(entry);
+  if (structure.is_arm(head, entry)) work.push_back(entry);
   while (!work.empty()) {
     const BlockId id = work.back();
     work.pop_back();
-    if (!dominates(entry, id) || !may_belong(id) || !inside.insert(id).second) continue;
+    if (!structure.dominators.dominates(entry, id) || !may_belong(id) || !inside.insert(id).second)
+      continue;
     if (inside.size() > kMaxArmBlocks) return std::nullopt;
-    work.insert(work.end(), successors[id].begin(), successors[id].end());
+    work.insert(work.end(), structure.successors[id].begin(), structure.successors[id].end());
   }
   // What a table or the rest of the loop can jump into is no part of it.
   for (std::size_t before = 0; before != inside.size();) {
     before = inside.size();
     for (auto block = inside.begin(); block != inside.end();) {
-      const bool closed = std::ranges::all_of(predecessors[*block], [&](BlockId from) {
+      const bool closed = std::ranges::all_of(structure.predecessors[*block], [&](BlockId from) {
         return inside.contains(from) || (from == head && *block == entry);
       });
       block = closed && inside.contains(entry) ? std::next(block) : inside.erase(block);
     }
   }
   std::vector<BlockId> blocks(inside.begin(), inside.end());
-  std::ranges::sort(blocks, {}, [&](BlockId id) { return rank[id]; });
+  std::ranges::sort(blocks, {}, [&](BlockId id) { return structure.rank[id]; });
   return blocks;
 }
 
 RegisterUsage::RegisterUsage(const Flow& flow, const Structure& structure)
-    : live_in(flow.live_in(structure.predecessors)), is_read(flow.registers.size()) {
+    : live_in(flow.live_in(structure.predecessors)), is_read(flow.function.registers.size()) {
   const auto note = [&](const ptx::Instruction& instruction) {
     for_each_register(instruction, [&](RegisterId reg, bool written) {
       if (!written) is_read[reg] = true;
     });
   };
   for (const BlockId id : structure.order) {
-    std::ranges::for_each(flow.blocks[id].code, note);
-    note(flow.blocks[id].last);
+    for_each_instruction(flow.blocks[id], note);
   }
 }
 
@@ -167,8 +132,7 @@ class WebRenamer {
         mentions_.push_back(&reg);
       });
     };
-    std::ranges::for_each(block.code, visit);
-    visit(block.last);
+    for_each_instruction(block, visit);
     for (const BlockId next : block.next) {
       for (const auto& [reg, web] : at_start_[next])
         webs_[root(current.at(reg))].parent = root(web);
@@ -220,10 +184,10 @@ std::vector<BlockId> find_spine(const Structure& structure, const Arm& arm) {
   for (const BlockId from : structure.predecessors[arm.main_exit]) {
     if (!arm.holds(from)) continue;
     if (last == kNone) last = from;
-    while (!structure.dominates(last, from)) last = structure.dominator[last];
+    while (!structure.dominators.dominates(last, from)) last = structure.dominators.parent(last);
   }
   std::vector<BlockId> spine;
-  for (; arm.holds(last); last = structure.dominator[last]) {
+  for (; arm.holds(last); last = structure.dominators.parent(last)) {
     if (arm.depth.at(last) == 0) spine.push_back(last);
   }
   std::ranges::reverse(spine);
@@ -237,9 +201,9 @@ std::variant<std::array<std::vector<BlockId>, 2>, Refusal> find_arms(const Flow&
                                                                      BlockId head) {
   const std::vector<BlockId>& next = flow.blocks[head].next;
   if (!structure.is_arm(head, next[0]) || !structure.is_arm(head, next[1])) return Refusal(kOneArm);
-  auto first = structure.blocks_of_arm(flow, head, next[0]);
+  auto first = blocks_of_arm(flow, structure, head, next[0]);
   if (first && first->empty()) return Refusal(kOneArm);
-  auto second = structure.blocks_of_arm(flow, head, next[1]);
+  auto second = blocks_of_arm(flow, structure, head, next[1]);
   if (second && second->empty()) return Refusal(kOneArm);
   if (!first || !second) return fmt::format("an arm has over {} basic blocks", kMaxArmBlocks);
   return std::array{std::move(*first), std::move(*second)};
@@ -247,8 +211,9 @@ std::variant<std::array<std::vector<BlockId>, 2>, Refusal> find_arms(const Flow&
 
 std::variant<Arms, Refusal> cut_arms(const Flow& flow, const Structure& structure,
                                      const RegisterUsage& usage, BlockId head) {
-  Arms arms{
-      .head = head, .first_new = static_cast<RegisterId>(flow.registers.size()), .flow = &flow};
+  Arms arms{.head = head,
+            .first_new = static_cast<RegisterId>(flow.function.registers.size()),
+            .flow = &flow};
   auto found = find_arms(flow, structure, head);
   if (auto* refusal = std::get_if<Refusal>(&found)) return std::move(*refusal);
   const std::array<std::vector<BlockId>, 2>& blocks = std::get<0>(found);

@@ -13,39 +13,24 @@
 #include <variant>
 #include <vector>
 
-#include "graph/cycles.hpp"
-#include "optimize/flow.hpp"
+#include "transform/builder.hpp"
+#include "transform/registers.hpp"
+#include "transform/structure.hpp"
 
 namespace lanewise::optimize {
+
+using ptx::BlockId, ptx::kNone, ptx::RegisterId;
+using transform::Block, transform::Builder, transform::Flow, transform::Structure;
+using transform::for_each_register, transform::literal, transform::register_operand,
+    transform::untyped;
 
 // An arm with more is left, which bounds how deep fused branches nest, and the time for each.
 inline constexpr std::size_t kMaxArmBlocks = 256;
 
-// What is known of a Flow until it is edited.
-struct Structure {
-  explicit Structure(const Flow& flow);
-
-  bool dominates(BlockId above, BlockId block) const;
-
-  // Whether only the edge from `head` leads to `entry`, but for loops that start there.
-  bool is_arm(BlockId head, BlockId entry) const;
-
-  // Those that only that edge leads to, in reverse postorder. Nothing if they are too many.
-  std::optional<std::vector<BlockId>> blocks_of_arm(const Flow& flow, BlockId head,
-                                                    BlockId entry) const;
-
-  graph::Graph successors;
-  graph::Graph predecessors;
-  std::vector<BlockId> order;       // reverse postorder
-  std::vector<std::uint32_t> rank;  // in `order`; kNone for a block that is not reached
-  std::vector<BlockId> dominator;
-  graph::CycleNest nest;
-
- private:
-  // Each block's range in a preorder of the dominator tree.
-  std::vector<std::uint32_t> subtree_begin_;
-  std::vector<std::uint32_t> subtree_size_;
-};
+// Those that only the edge from `head` to `entry` leads to, in reverse postorder. Nothing if they
+// are too many.
+std::optional<std::vector<BlockId>> blocks_of_arm(const Flow& flow, const Structure& structure,
+                                                  BlockId head, BlockId entry);
 
 struct RegisterUsage {
   RegisterUsage(const Flow& flow, const Structure& structure);
@@ -81,7 +66,7 @@ struct Arms {
   RegisterId original(RegisterId reg) const {
     return reg < first_new ? reg : originals[reg - first_new];
   }
-  ptx::Type type_of(RegisterId reg) const { return flow->registers[original(reg)].type; }
+  ptx::Type type_of(RegisterId reg) const { return flow->type_of(original(reg)); }
   bool is_new(const ptx::Operand& operand) const {
     return operand.kind == ptx::Operand::Kind::reg && operand.id >= first_new;
   }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "optimize/contraction.hpp"
+#include "transform/rounding.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 using ptx::Instruction;
 using ptx::Opcode;
 
-bool can_sink(const Bundle& code, const Tie& tie,
+bool can_sink(const Bundle& code, const transform::Tie& tie,
               const std::function<bool(RegisterId)>& is_temporary) {
   const Instruction& product = code[tie.product];
   const ptx::Operand& result = product.operands[0];
@@ -29,7 +29,7 @@ bool can_sink(const Bundle& code, const Tie& tie,
 Bundle sink_products(Bundle code, const std::function<bool(RegisterId)>& is_temporary) {
   std::vector<std::vector<std::size_t>> before(code.size());
   std::vector<bool> sunk(code.size());
-  for (const Tie& tie : find_ties(code)) {
+  for (const transform::Tie& tie : transform::find_ties(code)) {
     if (sunk[tie.product] || !can_sink(code, tie, is_temporary)) continue;
     sunk[tie.product] = true;
     before[tie.sum].push_back(tie.product);
@@ -48,11 +48,12 @@ Bundle sink_products(Bundle code, const std::function<bool(RegisterId)>& is_temp
 std::vector<Bundle> make_bundles(const std::vector<Instruction>& block,
                                  const std::function<bool(RegisterId)>& is_temporary) {
   Bundle code;
-  std::ranges::remove_copy_if(block, std::back_inserter(code), is_undefine);
+  std::ranges::remove_copy_if(block, std::back_inserter(code), transform::is_undefine);
   code = sink_products(std::move(code), is_temporary);
 
   std::vector<std::size_t> last(code.size());  // that each instruction must stay with
-  for (const Tie& tie : find_ties(code)) last[tie.product] = std::max(last[tie.product], tie.sum);
+  for (const transform::Tie& tie : transform::find_ties(code))
+    last[tie.product] = std::max(last[tie.product], tie.sum);
   if (std::ranges::count(code, Opcode::call, &Instruction::opcode) != 0) {
     const auto passes = [](const Instruction& instruction) {
       return instruction.opcode == Opcode::call || instruction.space == ptx::Space::param;

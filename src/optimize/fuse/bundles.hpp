@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "optimize/flow.hpp"
+#include "optimize/fuse/arms.hpp"
 
 namespace lanewise::optimize {
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <utility>
 
-#include "optimize/contraction.hpp"
+#include "transform/rounding.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -14,7 +14,7 @@ using ptx::Opcode;
 using ptx::Operand;
 using ptx::Type;
 
-Operand literal(Type type, int value) {
+Operand literal_of_type(Type type, int value) {
   if (type != Type::f32) return {.kind = Operand::Kind::integer, .value = value};
   // Adding -0 changes nothing, not even the sign of a zero.
   const float real = value == 0 ? -0.0F : static_cast<float>(value);
@@ -79,7 +79,7 @@ std::optional<Instruction> as_multiply_add(Instruction instruction) {
     case Opcode::add:
     case Opcode::sub:
       operands = {operands[0], operands[2],
-                  literal(type, instruction.opcode == Opcode::add ? 1 : -1), operands[1]};
+                  literal_of_type(type, instruction.opcode == Opcode::add ? 1 : -1), operands[1]};
       break;
     case Opcode::shl:
       if (operands[2].kind != Operand::Kind::integer || operands[2].value < 0 ||
@@ -87,7 +87,7 @@ std::optional<Instruction> as_multiply_add(Instruction instruction) {
         return std::nullopt;
       operands[2].value = std::int64_t{1} << operands[2].value;
       [[fallthrough]];
-    case Opcode::mul: operands.push_back(literal(type, 0)); break;
+    case Opcode::mul: operands.push_back(literal_of_type(type, 0)); break;
     default: return std::nullopt;
   }
   instruction.opcode = is_real ? Opcode::fma : Opcode::mad;
@@ -117,8 +117,9 @@ Type type_of_literal(const Instruction& instruction, std::size_t operand) {
     // ptxas turns a division by a constant into something far cheaper.
     case Opcode::div:
     case Opcode::rem:
-      return operand == 2 && (!ptx::is_float(type) || is_approximate(instruction)) ? Type::none
-                                                                                   : type;
+      return operand == 2 && (!ptx::is_float(type) || transform::is_approximate(instruction))
+                 ? Type::none
+                 : type;
     case Opcode::mov: return instruction.operands[1].elements.empty() ? type : Type::none;
     case Opcode::add:
     case Opcode::sub:

@@ -7,6 +7,7 @@
 
 #include "optimize/fuse/reshape.hpp"
 #include "optimize/fuse/rounds.hpp"
+#include "ptx/printer.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -19,6 +20,11 @@ bool is_open(const Block& block) {
   return block.diverges && (block.end == Block::End::branch || block.end == Block::End::table);
 }
 
+Flow with_one_return(Flow flow) {
+  flow.merge_returns();
+  return flow;
+}
+
 // Some branches fused in a copy of the best flow so far.
 struct Trial {
   Flow flow;
@@ -27,16 +33,15 @@ struct Trial {
 
   // Enough to tell that another price of selects made no difference.
   std::tuple<std::size_t, std::size_t, std::size_t> outline() const {
-    return {fused.size(), flow.registers.size(), flow.blocks.size()};
+    return {fused.size(), flow.function.registers.size(), flow.blocks.size()};
   }
 };
 
 class Fuser {
  public:
   Fuser(const ptx::Module& module, const ptx::Function& kernel, const FuseRequest& request)
-      : kernel_(kernel),
-        request_(request),
-        best_(module, kernel),
+      : request_(request),
+        best_(with_one_return({module, kernel})),
         structure_(best_),
         time_(request.time),
         trials_(request.trials) {
@@ -62,10 +67,10 @@ class Fuser {
     const bool vary = promising * kSelectPrices.size() <= trials;
     while (!pending_.empty()) decide(group, vary);
 
-    Fused result{.time = time_};
+    Fused result;
     for (auto& [id, outcome] : outcomes_) result.branches.push_back(std::move(outcome));
-    if (std::ranges::any_of(result.branches, &BranchOutcome::fused))
-      result.kernel = best_.to_function(kernel_);
+    if (std::ranges::any_of(result.branches, &BranchResult::fused))
+      result.kernel = best_.to_function();
     return result;
   }
 
@@ -78,15 +83,31 @@ class Fuser {
       if (auto* refusal = std::get_if<Refusal>(&arms)) return std::move(*refusal);
     }
     const BlockId own = guards_.contains(head) ? guards_.at(head) : head;
-    return request_.obstacle && own < kernel_.blocks.size() ? request_.obstacle(own) : "";
+    return request_.obstacle && own < best_.exit() ? request_.obstacle(own) : "";
   }
 
-  BranchOutcome& outcome_of(BlockId head) {
-    return outcomes_.try_emplace(head, BranchOutcome{best_.blocks[head].last}).first->second;
+  Location place_of(const ptx::Instruction& instruction) const {
+    return source_locations(best_.module(), best_.function, instruction).front();
+  }
+
+  AlignedLine describe(const Flow& flow, const MeldedRow& row) const {
+    AlignedLine line{.selects = row.selects};
+    for (const int side : {0, 1}) {
+      if (!row.instructions[side]) continue;
+      line.text[side] = ptx::print(flow.module(), flow.function, *row.instructions[side]);
+      line.where[side] = place_of(*row.instructions[side]);
+    }
+    return line;
+  }
+
+  BranchResult& outcome_of(BlockId head) {
+    const ptx::Instruction& branch = best_.blocks[head].last;
+    return outcomes_.try_emplace(head, BranchResult{place_of(branch), branch.line, true})
+        .first->second;
   }
 
   void refuse(BlockId head, Refusal reason) {
-    if (!outcome_of(head).ratio) outcome_of(head).reason = std::move(reason);
+    if (!outcome_of(head).speed_up) outcome_of(head).reason = std::move(reason);
   }
 
   Trial try_out(const std::vector<BlockId>& heads, double select) {
@@ -106,7 +127,7 @@ class Fuser {
   std::vector<BlockId> rejected_inside(BlockId head) const {
     std::set<BlockId> inside;
     for (const BlockId entry : structure_.successors[head]) {
-      if (const auto blocks = structure_.blocks_of_arm(best_, head, entry))
+      if (const auto blocks = blocks_of_arm(best_, structure_, head, entry))
         inside.insert(blocks->begin(), blocks->end());
     }
     std::vector<BlockId> heads;
@@ -166,22 +187,24 @@ class Fuser {
     }
     if (trials.size() > trials_) trials.erase(trials.begin() + trials_, trials.end());
     trials_ -= trials.size();
-    for (Trial& trial : trials) trial.time = request_.judge(trial.flow.to_function(kernel_));
+    for (Trial& trial : trials) trial.time = request_.judge(trial.flow.to_function());
 
     Trial& winner = *std::ranges::min_element(trials, {}, &Trial::time);
     const bool pays = winner.time < time_ * (1 - request_.least_gain);
     for (auto& [head, melding] : winner.fused) {
-      BranchOutcome& outcome = outcome_of(head);
-      if (!pays && outcome.ratio) continue;
+      BranchResult& outcome = outcome_of(head);
+      if (!pays && outcome.speed_up) continue;
       outcome.fused = pays;
-      outcome.ratio = winner.time / time_;
+      outcome.speed_up = time_ / winner.time;
       outcome.judged_with = winner.fused.size() - 1;
       outcome.reason = pays ? "" : "the fused machine code is not faster";
       if (!pays) {
         rejected_.push_back(head);
         continue;
       }
-      outcome.rows = std::move(melding.rows);
+      outcome.alignment.clear();
+      for (const MeldedRow& row : melding.rows)
+        outcome.alignment.push_back(describe(winner.flow, row));
       for (const BlockId merged : melding.merged_branches) pending_.push_front(merged);
     }
     if (!pays) return;
@@ -192,7 +215,6 @@ class Fuser {
     std::erase_if(rejected_, [&](BlockId id) { return !is_open(best_.blocks[id]); });
   }
 
-  const ptx::Function& kernel_;
   const FuseRequest& request_;
   Flow best_;
   Structure structure_;                // of `best_`
@@ -201,7 +223,7 @@ class Fuser {
   unsigned trials_;
   std::deque<BlockId> pending_;  // inner branches first
   std::vector<BlockId> rejected_;
-  std::map<BlockId, BranchOutcome> outcomes_;
+  std::map<BlockId, BranchResult> outcomes_;
 };
 
 }  // namespace

@@ -7,14 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "optimize/fuse/costs.hpp"
-#include "optimize/fuse/meld.hpp"
+#include "optimize/fuse/arms.hpp"
+#include "optimize/optimizer.hpp"
+#include "ptx/costs.hpp"
 
 namespace lanewise::optimize {
 
 struct FuseRequest {
   std::vector<bool> diverges;  // for each of the kernel's blocks: whether to try its branch
-  Costs costs;
+  ptx::Costs costs;
   unsigned trials = 1;  // calls of `judge`; with too few, branches are judged together
   double time = 0;      // of the kernel as it is
   std::function<double(const ptx::Function&)> judge;  // a kernel's time
@@ -23,22 +24,12 @@ struct FuseRequest {
   std::function<Refusal(BlockId)> obstacle;
 };
 
-struct BranchOutcome {
-  ptx::Instruction branch;  // for its place
-  bool fused = false;
-  std::string reason;           // why not: a clause
-  std::optional<double> ratio;  // the time after over the time before, if it was judged
-  unsigned judged_with = 0;     // other branches that this ratio covers
-  std::vector<MeldedRow> rows;  // if fused
-};
-
 struct Fused {
   std::optional<ptx::Function> kernel;  // if any branch was fused
-  double time = 0;                      // that the judge gave it
-  std::vector<BranchOutcome> branches;
+  std::vector<BranchResult> branches;
 };
 
-// The kernel's rounding must be explicit: see contraction.hpp.
+// The kernel's rounding must be explicit: see transform/rounding.hpp.
 Fused fuse(const ptx::Module& module, const ptx::Function& kernel, const FuseRequest& request);
 
 }  // namespace lanewise::optimize

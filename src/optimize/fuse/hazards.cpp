@@ -6,9 +6,9 @@
 #include <set>
 
 #include "analysis/contraction.hpp"
-#include "optimize/contraction.hpp"
 #include "optimize/order.hpp"
 #include "ptx/opcodes.hpp"
+#include "transform/rounding.hpp"
 
 namespace lanewise::optimize {
 namespace {
@@ -31,7 +31,7 @@ class HazardFinder {
 
   Refusal in_block(const Block& block) {
     std::vector<bool> is_tied(block.code.size());
-    for (const Tie& tie : find_ties(block.code)) is_tied[tie.sum] = true;
+    for (const transform::Tie& tie : transform::find_ties(block.code)) is_tied[tie.sum] = true;
     for (std::size_t at = 0; at < block.code.size(); ++at) {
       const Instruction& instruction = block.code[at];
       if (analysis::is_sum(instruction) && !is_tied[at]) return kContraction;
@@ -69,7 +69,7 @@ class HazardFinder {
         return "an arm passes a vector register to a function";
     }
     if (!visited_.insert(target.id).second) return "";
-    const std::vector<bool> is_read = find_read_registers(callee);
+    const std::vector<bool> is_read = transform::find_read_registers(callee);
     for (const ptx::BasicBlock& block : callee.blocks) {
       for (const Instruction& instruction : block.instructions) {
         if (Refusal hazard = of_effects(instruction, is_read); !hazard.empty()) return hazard;
@@ -81,7 +81,7 @@ class HazardFinder {
   Refusal of_registers(const Instruction& instruction) const {
     Refusal hazard;
     for_each_register(instruction, [&](RegisterId id, bool) {
-      const ptx::Register& reg = flow_.registers[id];
+      const ptx::Register& reg = flow_.function.registers[id];
       const unsigned bits = ptx::bits_of(reg.type);
       if (reg.type != ptx::Type::pred && bits != 16 && bits != 32 && bits != 64)
         hazard = fmt::format("PTX cannot select between registers of {} bits", bits);

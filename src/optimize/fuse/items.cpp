@@ -6,10 +6,10 @@
 #include <unordered_map>
 
 #include "analysis/contraction.hpp"
-#include "optimize/contraction.hpp"
 #include "optimize/fuse/bundles.hpp"
 #include "optimize/fuse/forms.hpp"
 #include "ptx/opcodes.hpp"
+#include "transform/rounding.hpp"
 
 namespace lanewise::optimize {
 
@@ -19,12 +19,6 @@ using ptx::Opcode;
 using ptx::Operand;
 using ptx::Type;
 using Kind = Operand::Kind;
-
-Type untyped(Type type) {
-  if (type == Type::pred) return type;
-  const unsigned bits = ptx::bits_of(type);
-  return bits <= 16 ? Type::b16 : bits == 32 ? Type::b32 : Type::b64;
-}
 
 namespace {
 
@@ -89,7 +83,7 @@ struct Usage {
 
 class ItemMaker {
  public:
-  ItemMaker(const ptx::Module& module, const Arms& arms, const Costs& costs)
+  ItemMaker(const ptx::Module& module, const Arms& arms, const ptx::Costs& costs)
       : module_(module), arms_(arms), costs_(costs) {}
 
   ItemsByBlock make(const Arm& arm) {
@@ -114,14 +108,13 @@ class ItemMaker {
     for (const auto& [id, block] : arm.blocks) {
       const bool in_loop = arm.depth.at(id) > 0;
       const auto count = [&](const Instruction& instruction) {
-        if (is_undefine(instruction)) return;
+        if (transform::is_undefine(instruction)) return;
         for_each_register(instruction, [&](RegisterId reg, bool written) {
           ++(written ? usage_[reg].writes : usage_[reg].reads);
           usage_[reg].written_in_loop |= written && in_loop;
         });
       };
-      std::ranges::for_each(block.code, count);
-      count(block.last);
+      for_each_instruction(block, count);
     }
     for (const Copy& input : arm.inputs) ++usage_[input.inside].writes;
     for (const auto& [target, copies] : arm.exits) {
@@ -144,7 +137,7 @@ class ItemMaker {
       if (auto other = swapped(code[0])) others.push_back(std::move(*other));
       // No sum is left for ptxas to contract it with.
       const bool is_multiply = code[0].opcode == Opcode::mul && analysis::is_product(code[0]);
-      if (is_multiply) others.push_back(pinned(code[0]));
+      if (is_multiply) others.push_back(transform::pinned(code[0]));
       if (auto general = as_multiply_add(is_multiply ? others.back() : code[0])) {
         others.push_back(*swapped(*general));
         others.push_back(std::move(*general));
@@ -209,7 +202,7 @@ class ItemMaker {
       const Type type = type_of_literal(instruction, input.operand);
       if (type != Type::none) {
         input.type = untyped(type);
-        input.value = integer_operand(ptx::literal_bits(operand, type));
+        input.value = literal(ptx::literal_bits(operand, type));
       }
     } else if (is_variable(operand)) {
       const ptx::Space space = instruction.space;
@@ -259,7 +252,7 @@ class ItemMaker {
 
   const ptx::Module& module_;
   const Arms& arms_;
-  const Costs& costs_;
+  const ptx::Costs& costs_;
   std::unordered_map<std::string, std::uint32_t> shapes_;
   std::unordered_map<RegisterId, Usage> usage_;
   std::unordered_map<std::int64_t, std::uint32_t> literal_uses_;
@@ -283,7 +276,7 @@ double selects_for(const Input& first, const Input& second, bool in_loop) {
 }  // namespace
 
 std::array<ItemsByBlock, 2> make_items(const ptx::Module& module, const Arms& arms,
-                                       const Costs& costs) {
+                                       const ptx::Costs& costs) {
   ItemMaker maker(module, arms, costs);
   return {maker.make(arms.sides[0]), maker.make(arms.sides[1])};
 }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "optimize/fuse/arms.hpp"
-#include "optimize/fuse/costs.hpp"
+#include "ptx/costs.hpp"
 
 namespace lanewise::optimize {
 
@@ -47,7 +47,7 @@ struct Item {
 using ItemsByBlock = std::map<BlockId, std::vector<Item>>;
 
 std::array<ItemsByBlock, 2> make_items(const ptx::Module& module, const Arms& arms,
-                                       const Costs& costs);
+                                       const ptx::Costs& costs);
 
 struct Match {
   double gain = 0;
@@ -59,7 +59,5 @@ std::optional<Match> match(const Item& first, const Item& second, double select,
 
 // How often the alignment takes a loop to go round.
 inline constexpr double kTrips = 8;
-
-ptx::Type untyped(ptx::Type type);
 
 }  // namespace lanewise::optimize

@@ -14,14 +14,10 @@ using ptx::Instruction;
 using ptx::Opcode;
 using ptx::Operand;
 using ptx::Type;
+using transform::guard_of;
 
 // A longer gap gets a branch, which a warp with none of its threads can take.
 constexpr double kLongestPredicatedGap = 24;
-
-Operand guard_of(const Instruction& instruction) {
-  const ptx::Guard& guard = instruction.guard;
-  return guard ? register_operand(guard.predicate, guard.negated) : integer_operand(1);
-}
 
 Operand& operand_at(std::vector<Instruction>& code, const Input& input) {
   Operand& operand = code[input.instruction].operands[input.operand];
@@ -37,7 +33,7 @@ class Melder {
         sharing_(flow, arms, plan),
         branch_(flow.blocks[arms.head].last),
         side_(flow.add_register(Type::pred)),
-        selector_(flow, side_),
+        selector_(side_),
         current_(arms.head),
         newest_(arms.head) {}
 
@@ -52,24 +48,20 @@ class Melder {
     }
 
     Block& head = flow_.blocks[arms_.head];
-    head.end = Block::End::jump;
-    head.last.guard = {};
-    head.next = {firsts_[0]};
-    head.diverges = false;
+    head.jump_to(firsts_[0]);
     for (const RegisterId reg : partly_written_) {
-      if (!initialized_.contains(reg)) head.code.push_back(make_undefine(reg));
+      if (!initialized_.contains(reg)) head.code.push_back(transform::make_undefine(reg));
     }
     return std::move(melding_);
   }
 
  private:
-  BlockId new_block() { return newest_ = flow_.add_block(newest_, {.last = place(branch_)}); }
-
-  static Instruction place(const Instruction& instruction, ptx::Guard guard = {}) {
-    Instruction branch = make_instruction(instruction, Opcode::bra, Type::none, {});
-    branch.guard = guard;
-    return branch;
+  BlockId new_block() {
+    return newest_ =
+               flow_.add_block(newest_, {.last = {.line = branch_.line, .origin = branch_.origin}});
   }
+
+  Builder build_at(const Instruction& place) { return {flow_, current_, place}; }
 
   ptx::Guard only(int side) const { return {side_, side == 1}; }
 
@@ -80,21 +72,19 @@ class Melder {
 
   void copy(RegisterId to, const Operand& from, ptx::Guard guard = {}) {
     if (from == register_operand(to)) return;
-    Instruction move = make_instruction(branch_, from.negated ? Opcode::not_ : Opcode::mov,
-                                        untyped(flow_.registers[to].type),
-                                        {register_operand(to), register_operand(from.id)});
-    move.guard = guard;
-    push(std::move(move));
+    selector_.note_write(to);
+    build_at(branch_).emit(
+        transform::with_type(from.negated ? "not" : "mov", untyped(flow_.type_of(to))),
+        {register_operand(to), register_operand(from.id)}, guard);
   }
 
   // Gives each register the value that its arm's threads have for it, or the one that is given.
   void assign(const std::map<RegisterId, std::array<RegisterId, 2>>& values) {
-    selector_ = Selector(flow_, side_);
-    selector_.move_to(current_, branch_);
+    selector_ = Selector(side_);
     for (const auto& [to, from] : values) {
       const Operand first = register_operand(from[from[0] == kNone ? 1 : 0]);
       const Operand second = register_operand(from[from[1] == kNone ? 0 : 1]);
-      copy(to, selector_.select(first, second, untyped(flow_.registers[to].type)));
+      copy(to, selector_.select(build_at(branch_), first, second, untyped(flow_.type_of(to))));
     }
   }
 
@@ -147,11 +137,10 @@ class Melder {
     const auto varies = [&](const Operand& operand) {
       return operand.kind == Operand::Kind::reg && in_region_.contains(operand.id);
     };
-    const bool early = node.depth > 0 && !varies(first) && !varies(second);
-    Selector& selector =
-        early ? early_.try_emplace(node.preheader, flow_, side_).first->second : selector_;
-    selector.move_to(early ? lasts_[node.preheader] : current_, user);
-    return selector.select(first, second, type);
+    if (node.depth == 0 || varies(first) || varies(second))
+      return selector_.select(build_at(user), first, second, type);
+    return early_.try_emplace(node.preheader, side_)
+        .first->second.select({flow_, lasts_[node.preheader], user}, first, second, type);
   }
 
   void note_row(const Row& row, unsigned selects) {
@@ -181,9 +170,8 @@ class Melder {
       a.value -= operand.value;
       b.value -= operand.value;
       const Operand chosen = select(node, a, b, first.inputs[at].type, code[0]);
-      selector_.move_to(current_, code[0]);
       operand.kind = Operand::Kind::reg;
-      operand.id = selector_.plain(chosen, first.inputs[at].type);
+      operand.id = build_at(code[0]).in_register(chosen, first.inputs[at].type).id;
       ++selects;
     }
     const Operand guard = guard_of(code[0]);
@@ -202,8 +190,7 @@ class Melder {
   void write_through_temporaries(Instruction instruction, const Row& row) {
     std::vector<RegisterId> temporaries;
     for_each_register(instruction, [&](RegisterId& reg, bool written) {
-      if (written)
-        reg = temporaries.emplace_back(flow_.add_register(untyped(flow_.registers[reg].type)));
+      if (written) reg = temporaries.emplace_back(flow_.add_register(untyped(flow_.type_of(reg))));
     });
     push(std::move(instruction));
     for (const int side : {0, 1}) {
@@ -227,9 +214,8 @@ class Melder {
       const bool needs_guard = guarded_for && !may_speculate(*item);
       for (Instruction& instruction : renamed(item->code())) {
         if (needs_guard && instruction.guard) {
-          selector_.move_to(current_, instruction);
-          instruction.guard = {
-              selector_.both(guard_of(instruction), register_operand(side_, *guarded_for == 1))};
+          const Operand side = register_operand(side_, *guarded_for == 1);
+          instruction.guard = {build_at(instruction).both(guard_of(instruction), side).id};
         } else if (needs_guard) {
           instruction.guard = only(*guarded_for);
         }
@@ -261,9 +247,7 @@ class Melder {
         write_items(items, std::nullopt);
         const BlockId inside = std::exchange(current_, new_block());
         flow_.blocks[inside].next = {current_};
-        flow_.blocks[before].next = {inside, current_};
-        flow_.blocks[before].end = Block::End::branch;
-        flow_.blocks[before].last = place(branch_, only(side));
+        flow_.blocks[before].branch_to({inside, current_}, only(side), branch_);
       }
     }
   }
@@ -275,8 +259,7 @@ class Melder {
     const Operand condition = select(node, renamed(first ? *first : *second),
                                      renamed(second ? *second : *first), Type::pred, original);
     Block& block = flow_.blocks[current_];
-    block.end = Block::End::branch;
-    block.last = place(original, {condition.id, condition.negated});
+    block.branch_to({}, {condition.id, condition.negated}, original);  // `run` adds the targets
     block.diverges = node.sources[0] != nullptr && node.sources[1] != nullptr &&
                      (node.sources[0]->diverges || node.sources[1]->diverges);
     if (block.diverges) melding_.merged_branches.push_back(current_);
@@ -304,7 +287,7 @@ class Melder {
       if (source != nullptr && !source->pragmas.empty())
         flow_.blocks[current_].pragmas = source->pragmas;
     }
-    selector_ = Selector(flow_, side_);
+    selector_ = Selector(side_);
     std::array<std::vector<const Item*>, 2> gap;
     for (const Row& row : node.rows) {
       if (row.is_pair() && sharing_.can_merge(row)) {

@@ -88,7 +88,7 @@ class Planner {
     last.next = {{Edge::Kind::exit, exits[0]}};
     if (exits[0] != exits[1]) {
       last.next.push_back({Edge::Kind::exit, exits[1]});
-      last.conditions = {integer_operand(1), integer_operand(0)};
+      last.conditions = {literal(1), literal(0)};
     }
     return best;
   }
@@ -211,7 +211,7 @@ class Planner {
       for (const auto& [id, slot] : turns) {
         best.nodes[id].reached[guest] = true;
         if (best.nodes[id].next.size() == 2)
-          best.nodes[id].conditions[guest] = integer_operand(slot == 0 ? 1 : 0);
+          best.nodes[id].conditions[guest] = literal(slot == 0 ? 1 : 0);
       }
     }
     return best;
@@ -227,8 +227,7 @@ class Planner {
     before.next = {entry};
     if (reached[0] != reached[1]) {
       before.next.push_back(onward);
-      before.conditions = {integer_operand(reached[0] ? 1 : 0),
-                           integer_operand(reached[1] ? 1 : 0)};
+      before.conditions = {literal(reached[0] ? 1 : 0), literal(reached[1] ? 1 : 0)};
     }
     for (Node& node : nodes) {
       node.preheader = base - 1;

@@ -7,7 +7,6 @@ namespace lanewise::optimize {
 namespace {
 
 using ptx::Instruction;
-using ptx::Opcode;
 using ptx::Type;
 
 // Without going round a loop.
@@ -24,15 +23,6 @@ bool leads_to(const Structure& structure, BlockId from, BlockId to) {
     }
   }
   return false;
-}
-
-void end_in_branch(Block& block, const Instruction& place, RegisterId predicate,
-                   std::vector<BlockId> next) {
-  block.last = make_instruction(place, Opcode::bra, Type::none, {});
-  block.last.guard = {predicate};
-  block.end = Block::End::branch;
-  block.next = std::move(next);
-  block.diverges = true;
 }
 
 }  // namespace
@@ -52,29 +42,20 @@ Reshaping lower_table(Flow& flow, const Structure& structure, BlockId head) {
   std::ranges::stable_partition(targets,
                                 [&](BlockId id) { return structure.predecessors[id].size() > 1; });
   std::vector<BlockId>& branches = reshaping.branches;
-  std::vector<RegisterId> conditions;
+  Builder build(flow, head, jump);
+  branches = {head};
   for (std::size_t at = 0; at + 1 < targets.size(); ++at) {
-    RegisterId any = kNone;
+    std::optional<ptx::Operand> any;
     for (std::size_t entry = 0; entry < table.size(); ++entry) {
       if (table[entry] != targets[at]) continue;
-      const RegisterId result = flow.add_register(Type::pred);
-      Instruction test =
-          make_instruction(jump, Opcode::setp, Type::u32,
-                           {register_operand(result), jump.operands[0], integer_operand(entry)},
-                           {ptx::Modifier::eq});
-      if (any != kNone) {
-        test.modifiers.push_back(ptx::Modifier::or_);
-        test.operands.push_back(register_operand(any));
-      }
-      flow.blocks[head].code.push_back(std::move(test));
-      any = result;
+      any = any ? build.compute("setp.eq.or.u32", {jump.operands[0], literal(entry), *any})
+                : build.compute("setp.eq.u32", {jump.operands[0], literal(entry)});
     }
-    conditions.push_back(any);
-    branches.push_back(at == 0 ? head : flow.add_block(branches.back()));
-  }
-  for (std::size_t at = 0; at < branches.size(); ++at) {
-    const BlockId otherwise = at + 1 < branches.size() ? branches[at + 1] : targets.back();
-    end_in_branch(flow.blocks[branches[at]], jump, conditions[at], {targets[at], otherwise});
+    const bool is_last = at + 2 == targets.size();
+    if (!is_last) branches.push_back(flow.add_block(branches.back()));
+    Block& test = flow.blocks[branches[at]];
+    test.branch_to({targets[at], is_last ? targets.back() : branches.back()}, {any->id}, jump);
+    test.diverges = true;
   }
   std::ranges::reverse(branches);
   return reshaping;
@@ -101,28 +82,23 @@ Reshaping gather_branches(Flow& flow, const Structure& structure, BlockId head) 
   const Instruction branch = flow.blocks[head].last;
   const std::vector<BlockId> entries = flow.blocks[head].next;
   const RegisterId choice = flow.add_register(Type::pred);
-  const BlockId gathered = flow.add_block(head);
-  end_in_branch(flow.blocks[gathered], branch, choice, entries);
+  const BlockId gathered = flow.add_block(head, {.diverges = true});
+  flow.blocks[gathered].branch_to(entries, {choice}, branch);
 
   for (const BlockId entry : entries) {
     for (const BlockId from : structure.predecessors[entry]) {
       if (from == head) continue;
-      const Instruction choose = make_instruction(
-          branch, Opcode::mov, Type::pred,
-          {register_operand(choice), integer_operand(entry == entries[0] ? 1 : 0)});
-      const BlockId stub = flow.add_block(from, {.code = {choose}, .next = {gathered}});
+      const BlockId stub = flow.add_block(from, {.next = {gathered}});
+      Builder(flow, stub, branch)
+          .emit("mov.pred", {register_operand(choice), literal(entry == entries[0] ? 1 : 0)});
       std::ranges::replace(flow.blocks[from].next, entry, stub);
       reshaping.detours.push_back({from, stub, entry});
     }
   }
-  Block& block = flow.blocks[head];
-  block.code.push_back(
-      make_instruction(branch, branch.guard.negated ? Opcode::not_ : Opcode::mov, Type::pred,
-                       {register_operand(choice), register_operand(branch.guard.predicate)}));
-  block.last.guard = {};
-  block.end = Block::End::jump;
-  block.next = {gathered};
-  block.diverges = false;
+  Builder(flow, head, branch)
+      .emit(branch.guard.negated ? "not.pred" : "mov.pred",
+            {register_operand(choice), register_operand(branch.guard.predicate)});
+  flow.blocks[head].jump_to(gathered);
   reshaping.branches = {gathered};
   return reshaping;
 }

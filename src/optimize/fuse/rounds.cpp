@@ -39,7 +39,7 @@ struct Job {
 
 class Round {
  public:
-  Round(Flow& flow, const Costs& costs, double select)
+  Round(Flow& flow, const ptx::Costs& costs, double select)
       : flow_(flow),
         costs_(costs),
         select_(select),
@@ -120,7 +120,7 @@ class Round {
   }
 
   void note_change(BlockId id) {
-    for (; id != graph::kNoNode && !is_above_change_[id]; id = structure_.dominator[id])
+    for (; id != graph::kNoNode && !is_above_change_[id]; id = structure_.dominators.parent(id))
       is_above_change_[id] = true;
   }
 
@@ -139,7 +139,7 @@ class Round {
   }
 
   Flow& flow_;
-  const Costs& costs_;
+  const ptx::Costs& costs_;
   const double select_;
   const Structure structure_;
   const RegisterUsage usage_;
@@ -149,7 +149,7 @@ class Round {
 
 }  // namespace
 
-std::vector<Step> fuse_branches(Flow& flow, std::span<const BlockId> heads, const Costs& costs,
+std::vector<Step> fuse_branches(Flow& flow, std::span<const BlockId> heads, const ptx::Costs& costs,
                                 double select) {
   std::vector<Job> jobs;
   for (const BlockId head : heads) jobs.push_back({head});

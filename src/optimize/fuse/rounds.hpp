@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
-#include "optimize/fuse/costs.hpp"
 #include "optimize/fuse/meld.hpp"
+#include "ptx/costs.hpp"
 
 namespace lanewise::optimize {
 
@@ -17,7 +17,7 @@ using Step = std::variant<Melding, Refusal>;
 
 // One step for each of `heads`, in which inner branches come first. A refusal leaves its branch as
 // it was. `select` is the price of one, in integer instructions.
-std::vector<Step> fuse_branches(Flow& flow, std::span<const BlockId> heads, const Costs& costs,
+std::vector<Step> fuse_branches(Flow& flow, std::span<const BlockId> heads, const ptx::Costs& costs,
                                 double select);
 
 }  // namespace lanewise::optimize

@@ -6,15 +6,17 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "optimize/flow.hpp"
 #include "ptx/opcodes.hpp"
+#include "transform/registers.hpp"
 
 namespace lanewise::optimize {
 namespace {
 
 using ptx::Instruction;
+using ptx::kNone;
 using ptx::Opcode;
 using ptx::Operand;
+using ptx::RegisterId;
 
 constexpr RegisterId kCarry = kNone - 1;
 
@@ -120,7 +122,7 @@ class Finder {
     };
     const ptx::Effects effects = ptx::effects_of(instruction);
     if (effects.reads_carry) note(kCarry, false);
-    for_each_register(instruction, note);
+    transform::for_each_register(instruction, note);
     if (effects.writes_carry) note(kCarry, true);
   }
 

@@ -7,12 +7,15 @@
 
 #include "analysis/contraction.hpp"
 #include "ptx/opcodes.hpp"
+#include "transform/builder.hpp"
 
 namespace lanewise::optimize {
 namespace {
 
 using ptx::Instruction;
+using ptx::kNone;
 using ptx::Opcode;
+using transform::Block;
 
 constexpr int kMostLevels = 3;
 constexpr std::size_t kMostCompanions = 24;  // that rise with a load, to make its address
@@ -65,7 +68,7 @@ class Scheduler::Motion {
     for (const BlockId id : scheduler_.order_) reorder(id);
   }
 
-  Flow flow;
+  transform::Flow flow;
   std::vector<std::vector<Wish>> wishes;
 
  private:
@@ -101,31 +104,25 @@ class Scheduler::Motion {
   }
 
   void append(BlockId parent, BlockId child, Instruction instruction, Wish wish) {
-    const auto push = [&](Instruction added, Wish its) {
-      for (const RegisterId reg : ptx::registers_written(added)) newly_live_.emplace(child, reg);
-      flow.blocks[parent].code.push_back(std::move(added));
-      wishes[parent].push_back(its);
-    };
-    const Block& block = flow.blocks[parent];
+    Block& block = flow.blocks[parent];
+    const std::size_t first = block.code.size();
     const bool is_taken = block.next[0] == child;
     if (block.end == Block::End::branch && needs_guard(instruction, block.next[is_taken ? 1 : 0])) {
       ptx::Guard way{block.last.guard.predicate, block.last.guard.negated == is_taken};
       if (instruction.guard) {
-        std::vector<ptx::Operand> operands{register_operand(flow.add_register(ptx::Type::pred))};
-        for (const ptx::Guard& guard : {way, instruction.guard}) {
-          operands.push_back(register_operand(guard.negated ? flow.add_register(ptx::Type::pred)
-                                                            : guard.predicate));
-          if (!guard.negated) continue;
-          push(make_instruction(instruction, Opcode::not_, ptx::Type::pred,
-                                {operands.back(), register_operand(guard.predicate)}),
-               {});
-        }
-        way = {operands[0].id};
-        push(make_instruction(instruction, Opcode::and_, ptx::Type::pred, std::move(operands)), {});
+        way = {transform::Builder(flow, parent, instruction)
+                   .both(transform::register_operand(way.predicate, way.negated),
+                         transform::guard_of(instruction))
+                   .id};
       }
       instruction.guard = way;
     }
-    push(std::move(instruction), wish);
+    block.code.push_back(std::move(instruction));
+    for (const Instruction& added : std::span(block.code).subspan(first)) {
+      for (const RegisterId reg : ptx::registers_written(added)) newly_live_.emplace(child, reg);
+    }
+    wishes[parent].resize(block.code.size());
+    wishes[parent].back() = wish;
   }
 
   void raise(BlockId id) {
@@ -218,7 +215,8 @@ Scheduler::Scheduler(const ptx::Module& module, const ptx::Function& kernel,
       may_race_(races != nullptr),
       flow_(module, kernel),
       parent_(flow_.blocks.size(), kNone),
-      writes_(flow_.registers.size()) {
+      writes_(kernel.registers.size()) {
+  flow_.merge_returns();
   const graph::Graph successors = flow_.graph();
   const graph::Graph predecessors = graph::reversed(successors);
   order_ = graph::reverse_postorder(successors);
@@ -287,7 +285,7 @@ ptx::Function Scheduler::decode(const Genome& genome, bool read_only) const {
     load.word_order = {.modifiers_before_space = 0};
   }
   motion.run();
-  return motion.flow.to_function(kernel_);
+  return motion.flow.to_function();
 }
 
 // A block's loads share the instructions that each could pass.

@@ -9,12 +9,14 @@
 #include <cstdint>
 #include <vector>
 
-#include "optimize/flow.hpp"
 #include "optimize/races.hpp"
 #include "optimize/schedule/dependences.hpp"
 #include "optimize/schedule/spea2.hpp"
+#include "transform/flow.hpp"
 
 namespace lanewise::optimize {
+
+using ptx::BlockId, ptx::RegisterId;
 
 // Where one access can go.
 struct Mobility {
@@ -56,7 +58,7 @@ class Scheduler {
   const ptx::Function& kernel_;
   Aliases aliases_;
   bool may_race_;
-  Flow flow_;
+  transform::Flow flow_;
   std::vector<BlockId> order_;   // parents first
   std::vector<BlockId> parent_;  // kNone for the root of a treegion
   std::vector<std::vector<RegisterId>> live_;

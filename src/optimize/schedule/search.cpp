@@ -7,6 +7,7 @@
 
 #include "model/occupancy.hpp"
 #include "optimize/gpu/card.hpp"
+#include "optimize/pipeline.hpp"
 #include "optimize/schedule/feedback.hpp"
 #include "optimize/schedule/scheduler.hpp"
 #include "support/align.hpp"
@@ -97,7 +98,10 @@ class Search {
     if (start.max_registers || start.min_blocks_per_sm) caps_ = {std::nullopt};
   }
 
-  Scheduled run() {
+  const SearchReport& report() const { return report_; }
+
+  // The best version, if it gains.
+  std::optional<ptx::Function> run() {
     {
       const InterruptGuard guard;
       evolve();
@@ -116,9 +120,9 @@ class Search {
     const Individual& best = *std::ranges::min_element(
         front, {}, [&](const Individual& individual) { return cost(individual.objectives); });
     report_.gains = cost(best.objectives) <= 1 - kLeastGain;
-    if (!report_.gains) return {std::nullopt, report_};
+    if (!report_.gains) return std::nullopt;
     take_apart(best);
-    return {decode(best.genome), report_};
+    return decode(best.genome);
   }
 
  private:
@@ -238,9 +242,20 @@ void SearchReport::scale(const Objectives& factors) {
   std::ranges::for_each(front, apply);
 }
 
-Scheduled schedule(const Judge& judge, const ptx::Function& start, const model::Prediction& price,
-                   const SearchOptions& options) {
-  return Search(judge, start, price, options).run();
+std::optional<ptx::Function> run_schedule(const ptx::Module& module, ptx::FunctionId kernel,
+                                          Pipeline& pipeline) {
+  KernelResult& result = pipeline.result;
+  result.not_searched =
+      pipeline.order_dependence.empty() ? pipeline.change_of_rounding() : pipeline.order_dependence;
+  if (!result.not_searched.empty()) return std::nullopt;
+  Search search(pipeline.judge, module.functions[kernel], *result.after, pipeline.options.search);
+  std::optional<ptx::Function> best = search.run();
+  result.search = search.report();
+  pipeline.if_dropped([&result](const std::string& reason) {
+    result.search.reset();
+    if (!result.check.rejects()) result.not_searched = reason;
+  });
+  return best;
 }
 
 }  // namespace lanewise::optimize

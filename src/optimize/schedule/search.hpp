@@ -7,9 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "model/prediction.hpp"
 #include "optimize/schedule/checkpoint.hpp"
-#include "ptx/module.hpp"
 
 namespace lanewise::jobs {
 class Ranks;
@@ -18,7 +16,6 @@ class Ranks;
 namespace lanewise::optimize {
 
 class Card;
-class Judge;
 
 enum class Objective : std::uint8_t { time, energy, edp };
 
@@ -67,14 +64,5 @@ struct SearchReport {
   // Multiplies all the objectives, unless a card measured them.
   void scale(const Objectives& factors);
 };
-
-struct Scheduled {
-  std::optional<ptx::Function> kernel;  // if it gains
-  SearchReport report;
-};
-
-// `start` is a version of the judge's kernel, and `price` the model's view of it.
-Scheduled schedule(const Judge& judge, const ptx::Function& start, const model::Prediction& price,
-                   const SearchOptions& options);
 
 }  // namespace lanewise::optimize

@@ -8,7 +8,7 @@
 
 #include "analysis/value.hpp"
 #include "ptx/opcodes.hpp"
-#include "regroup/code/builder.hpp"
+#include "transform/builder.hpp"
 
 namespace lanewise::regroup {
 namespace {
@@ -16,6 +16,7 @@ namespace {
 using ptx::Modifier;
 using ptx::Opcode;
 using ptx::Operand;
+using transform::Builder, transform::literal;
 using Kind = Operand::Kind;
 
 // What a register held when the iteration began, if `base` names one, plus `offset`.
@@ -134,46 +135,54 @@ class Loop {
   bool has_effects_ = false;
 };
 
-}  // namespace
-
-std::optional<std::vector<ptx::Instruction>> skip_iterations(ptx::Function& function,
-                                                             std::vector<ptx::Instruction>& body,
-                                                             ptx::Guard repeats) {
-  const Loop loop(body, repeats);
+void skip_iterations(transform::Flow& flow, ptx::BlockId id, bool branches_back) {
+  std::vector<ptx::Instruction>& body = flow.blocks[id].code;
+  const ptx::Guard guard = flow.blocks[id].last.guard;
+  const Loop loop(body, {guard.predicate, guard.negated == branches_back});
   const auto steps = loop.steps();
-  if (!steps || !loop.test) return std::nullopt;
+  if (!steps || !loop.test) return;
   const Test& test = *loop.test;
   const ptx::Instruction compare = body[test.position];
   const unsigned bits = ptx::bits_of(compare.type());
   const std::int64_t step = analysis::sign_extend(steps->at(test.base), bits);
   const bool nears_bound = step > 0 ? test.while_less : step < 0 && test.while_greater;
-  if (!nears_bound) return std::nullopt;
+  if (!nears_bound) return;
   const auto typed = [](std::string_view operation, unsigned width) {
     return fmt::format("{}.u{}", operation, width);
   };
 
   // The distance is taken at the test, since the body may overwrite its operands.
-  std::vector<ptx::Instruction> at_test;
   const unsigned upper = step > 0 ? 3 - test.moving : test.moving;
   Operand room =
-      Builder(function, at_test, compare.origin)
+      Builder(flow, id, compare)
           .compute(typed("sub", bits), {compare.operands[upper], compare.operands[3 - upper]});
-  body.insert(body.begin() + test.position, at_test[0]);
+  std::rotate(body.begin() + test.position, body.end() - 1, body.end());
 
-  std::vector<ptx::Instruction> code;
-  Builder build(function, code, compare.origin);
+  const ptx::BlockId skip = flow.add_block(id, {.next = {id}});
+  flow.blocks[id].next[branches_back ? 0 : 1] = skip;
+  flow.blocks[id].pragmas = {"nounroll"};
+  Builder build(flow, skip, compare);
   if (!test.while_equal) room = build.compute(typed("sub", bits), {room, literal(1)});
   const std::uint64_t size = step > 0 ? step : 0 - std::uint64_t(step);
   const Operand skipped = build.compute(typed("div", bits), {room, literal(size)});
   for (const auto& [reg, growth] : *steps) {
-    const unsigned width = ptx::bits_of(function.registers[reg].type);
+    const unsigned width = ptx::bits_of(flow.type_of(reg));
     const Operand times =
         width == bits ? skipped : build.compute(typed(typed("cvt", width), bits), {skipped});
-    const Operand value{.kind = Kind::reg, .id = reg};
+    const Operand value = transform::register_operand(reg);
     build.emit(typed("mad.lo", width),
                {value, times, literal(analysis::sign_extend(growth, width)), value});
   }
-  return code;
+}
+
+}  // namespace
+
+void shorten_counted_loops(transform::Flow& flow) {
+  for (const ptx::BlockId id : graph::reverse_postorder(flow.graph())) {
+    const transform::Block& block = flow.blocks[id];
+    if (block.end == transform::Block::End::branch && std::ranges::count(block.next, id) == 1)
+      skip_iterations(flow, id, block.next[0] == id);
+  }
 }
 
 }  // namespace lanewise::regroup

@@ -2,19 +2,23 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "graph/cycles.hpp"
 #include "ptx/control_flow.hpp"
-#include "regroup/code/builder.hpp"
+#include "regroup/code/counted_loops.hpp"
+#include "regroup/code/kernels.hpp"
 #include "regroup/code/legality.hpp"
-#include "regroup/code/pruned_flow.hpp"
+#include "transform/builder.hpp"
+#include "transform/inliner.hpp"
+#include "transform/pass.hpp"
 
 namespace lanewise::regroup {
 namespace {
 
-using ptx::Opcode;
-using ptx::Operand;
-using ptx::Special;
+using ptx::Operand, ptx::Special;
+using transform::address, transform::literal, transform::special;
+using transform::Block, transform::Builder, transform::Flow;
 
 constexpr unsigned kMaxKeyBits = 24;   // three passes of a radix sort
 constexpr double kEnoughSpread = 0.9;  // more fields would make the slice dearer for little
@@ -23,28 +27,32 @@ constexpr unsigned kHeadroomBits = 4;  // a count may be 16 times the profiled o
 constexpr unsigned kFloatMantissaBits = 23;
 constexpr unsigned kFloatBias = 127;
 
-// Sends every way out of the kernel, traps too, to a new last block.
-void unify_exits(const ptx::Module& module, FlatKernel& flat) {
-  ptx::Function& kernel = flat.function;
-  for (ptx::BasicBlock& block : kernel.blocks) {
-    if (block.instructions.empty()) continue;
-    ptx::Instruction& last = block.instructions.back();
-    const bool branches = last.opcode == Opcode::bra || last.opcode == Opcode::brx;
-    if (!branches && ptx::transfers_control(module, kernel, last)) {
-      last = jump(kernel.blocks.size(), last.guard);
-    }
+struct Slicing {
+  const ptx::Module& original;
+  std::span<const Column> columns;
+  std::vector<std::optional<ptx::Place>> sources;  // of the flat kernel's blocks
+  Slice slice;
+};
+
+// Inlines all that it can, and sends every way out of the kernel, traps too, to its last block.
+std::optional<ptx::Function> flatten(const ptx::Module& module, ptx::FunctionId kernel,
+                                     Slicing& slicing) {
+  Flow flow = transform::inline_calls(module, kernel, [](ptx::FunctionId) { return true; });
+  for (ptx::BlockId id = 0; id < flow.blocks.size(); ++id) {
+    if (id != flow.exit() && flow.blocks[id].end == Block::End::stop)
+      flow.blocks[id].jump_to(flow.exit());
   }
-  kernel.blocks.emplace_back();
-  flat.sources.emplace_back();
+  return flow.to_function(&slicing.sources);
 }
 
 class Slicer {
  public:
-  Slicer(const ptx::Module& module, FlatKernel flat)
-      : module_(module),
-        kernel_(std::move(flat.function)),
-        sources_(std::move(flat.sources)),
+  Slicer(const ptx::Module& module, ptx::FunctionId kernel, const Slicing& slicing)
+      : module_(slicing.original),
+        kernel_(module.functions[kernel]),
+        sources_(slicing.sources),
         dependences_(module, kernel_),
+        flow_(module, kernel_),
         nest_(graph::find_cycles(ptx::successors(module, kernel_))) {}
 
   Slice choose_fields(std::span<const Column> columns) {
@@ -71,23 +79,40 @@ class Slicer {
   }
 
   ptx::Function build(const Slice& slice) && {
-    PrunedFlow flow(module_, kernel_, dependences_);
-    Builder start(kernel_, flow.prologue());
+    const ptx::BlockId end = flow_.exit() - 1;
+    for (ptx::BlockId id = 0; id < end; ++id) prune(id);
     std::vector<Operand> counters;
     for (const KeyField& field : slice.fields) {
-      const Operand counter = counters.emplace_back(start.compute("mov.u32", {literal(0)}));
-      for (const ptx::BlockId block : copies_of(field.block)) {
-        Builder(kernel_, flow.code_of(block)).emit("add.u32", {counter, counter, literal(1)});
-      }
+      const Operand counter =
+          counters.emplace_back(transform::register_operand(flow_.add_register(ptx::Type::b32)));
+      for (const ptx::BlockId block : copies_of(field.block))
+        Builder(flow_, block).emit("add.u32", {counter, counter, literal(1)});
     }
-    Builder end(kernel_, flow.code_of(kernel_.blocks.size() - 1));
-    store_key(end, slice, counters);
-    std::move(flow).write_back(kernel_);
-    return std::move(kernel_);
+    store_key({flow_, end}, slice, counters);
+    flow_.insert_entry();
+    for (const Operand& counter : counters)
+      Builder(flow_, 0).emit("mov.u32", {counter, literal(0)});
+    flow_.simplify();
+    shorten_counted_loops(flow_);
+    forget_uniformity(flow_);
+    flow_.lay_out();
+    return flow_.to_function();
   }
 
  private:
-  std::vector<ptx::BlockId> copies_of(const BlockName& name) const {
+  // A branch that is not needed goes straight to where its ways join.
+  void prune(ptx::BlockId id) {
+    Block& block = flow_.blocks[id];
+    block.pragmas.clear();
+    std::uint32_t at = 0;
+    for (ptx::Instruction& code : std::exchange(block.code, {})) {
+      if (dependences_.is_needed(id, at++)) block.code.push_back(std::move(code));
+    }
+    if (at == kernel_.blocks[id].instructions.size() || !dependences_.is_needed(id, at))
+      block.jump_to(dependences_.post_dominator(id));
+  }
+
+  std::vector<ptx::BlockId> copies_of(ptx::Place name) const {
     std::vector<ptx::BlockId> copies;
     for (ptx::BlockId block = 0; block < sources_.size(); ++block) {
       if (sources_[block] == name) copies.push_back(block);
@@ -110,7 +135,7 @@ class Slicer {
             repeats};
   }
 
-  void store_key(Builder& build, const Slice& slice, const std::vector<Operand>& counters) {
+  void store_key(Builder build, const Slice& slice, const std::vector<Operand>& counters) {
     Operand key = literal(0);
     for (std::size_t i = 0; i < counters.size(); ++i) {
       const KeyField& field = slice.fields[i];
@@ -132,20 +157,26 @@ class Slicer {
                              {thread, build.compute("mov.u32", {special(Special::ntid_x, d)}),
                               build.compute("mov.u32", {special(Special::tid_x, d)})});
     }
-    const Operand keys =
-        build.compute("cvta.to.global.u64",
-                      {build.compute("ld.param.u64", {address(add_parameter(kernel_, 8))})});
+    const Operand keys = build.global_pointer(flow_.add_parameter(8));
     build.emit("st.global.u32",
                {address(build.compute("mad.wide.u32", {thread, literal(4), keys})), key});
-    build.emit("ret", {});
   }
 
-  const ptx::Module& module_;
-  ptx::Function kernel_;
-  std::vector<BlockName> sources_;
+  const ptx::Module& module_;  // as the columns know it
+  const ptx::Function& kernel_;
+  const std::vector<std::optional<ptx::Place>>& sources_;
   Dependences dependences_;
+  Flow flow_;
   graph::CycleNest nest_;
 };
+
+std::optional<ptx::Function> cut_slice(const ptx::Module& module, ptx::FunctionId kernel,
+                                       Slicing& slicing) {
+  Slicer slicer(module, kernel, slicing);
+  slicing.slice = slicer.choose_fields(slicing.columns);
+  if (slicing.slice.fields.empty()) return std::nullopt;
+  return std::move(slicer).build(slicing.slice);
+}
 
 }  // namespace
 
@@ -157,13 +188,12 @@ unsigned Slice::key_bits() const {
 
 Slice add_slice(ptx::Module& module, ptx::FunctionId kernel, const std::string& name,
                 std::span<const Column> columns) {
-  FlatKernel flat = inline_calls(module, kernel, [](ptx::FunctionId) { return true; });
-  unify_exits(module, flat);
-  Slicer slicer(module, std::move(flat));
-  Slice slice = slicer.choose_fields(columns);
-  if (!slice.fields.empty())
-    slice.kernel = add_kernel(module, std::move(slicer).build(slice), name);
-  return slice;
+  Slicing slicing{module, columns};
+  ptx::Function copy =
+      transform::run_passes(module, kernel, slicing, {{"flatten", flatten}, {"slice", cut_slice}});
+  if (!slicing.slice.fields.empty())
+    slicing.slice.kernel = add_kernel(module, std::move(copy), name);
+  return std::move(slicing.slice);
 }
 
 }  // namespace lanewise::regroup

@@ -16,7 +16,7 @@ namespace lanewise::regroup {
 // The part of a key that holds one count. A count that has no bound is held as a small
 // floating-point number, so that inputs with longer loops than the profiled one's still sort well.
 struct KeyField {
-  BlockName block;
+  ptx::Place block;
   Location where;
   unsigned bits = 0;
   bool is_logarithmic = false;

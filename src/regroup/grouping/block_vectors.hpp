@@ -6,13 +6,13 @@
 #include <span>
 #include <vector>
 
-#include "regroup/code/inlining.hpp"
+#include "ptx/place.hpp"
 
 namespace lanewise::regroup {
 
 // A block, together with those that every thread runs just as often.
 struct Column {
-  BlockName block;
+  ptx::Place block;           // its first instruction
   double cost = 0;            // of running them all once
   double spread = 0;          // the cost times the mean distance of a thread's count from the mean
   std::uint32_t largest = 0;  // count

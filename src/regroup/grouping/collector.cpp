@@ -6,7 +6,7 @@
 #include "graph/cycles.hpp"
 #include "graph/dominators.hpp"
 #include "ptx/control_flow.hpp"
-#include "ptx/opcodes.hpp"
+#include "ptx/costs.hpp"
 
 namespace lanewise::regroup {
 namespace {
@@ -14,23 +14,6 @@ namespace {
 using engine::kWarpSize;
 
 constexpr std::size_t kMaxColumns = 32;
-
-// Rough issue slots. They only steer the grouping; the model prices the result.
-double cost_of(const ptx::Instruction& code) {
-  using enum ptx::InstructionClass;
-  const bool is_expanded = code.opcode == ptx::Opcode::div || code.opcode == ptx::Opcode::rem ||
-                           code.opcode == ptx::Opcode::sqrt || code.opcode == ptx::Opcode::rcp;
-  if (is_expanded && !code.has(ptx::Modifier::approx)) return 12;
-  switch (ptx::class_of(code)) {
-    case special_function:
-    case memory:
-    case atomic:
-    case texture: return code.space == ptx::Space::param ? 1 : 4;
-    case f64:
-    case conversion: return 2;
-    default: return 1;
-  }
-}
 
 struct Candidate {
   Column column;
@@ -64,7 +47,7 @@ void add_candidates(const ptx::Module& module, const engine::FunctionCounts& cou
       candidates.push_back({{{counts.function, block}}, lanes});
     }
     for (const auto& code : instructions)
-      candidates[candidate_of[block]].column.cost += cost_of(code);
+      candidates[candidate_of[block]].column.cost += ptx::Costs().of(code);
   }
 }
 

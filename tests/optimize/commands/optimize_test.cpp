@@ -130,7 +130,7 @@ TEST_F(OptimizeTest, RefusesBadInputAndWritesNothing) {
   };
   write_launch("frobnicate.u32 %x, %x;");
   EXPECT_THAT(refusal({"k.ptx"}), HasSubstr("k.ptx:11: error"));
-  EXPECT_THAT(refusal({"--passes", "fuze", "k.ptx"}), HasSubstr("uniform, fuse, schedule"));
+  EXPECT_THAT(refusal({"--passes", "fuze", "k.ptx"}), HasSubstr("fuse, uniform, schedule"));
   EXPECT_THAT(refusal({"--kernel", "other", "k.ptx"}), HasSubstr("no kernel matches"));
   EXPECT_THAT(refusal({"--objective", "edp", "k.ptx"}), HasSubstr("add --passes schedule"));
   write_launch("trap;");

@@ -1,12 +1,9 @@
-#include "optimize/fuse/costs.hpp"
+#include "ptx/costs.hpp"
 
 #include "ptx/opcodes.hpp"
 
-namespace lanewise::optimize {
+namespace lanewise::ptx {
 namespace {
-
-using ptx::Modifier;
-using ptx::Opcode;
 
 // About how many instructions ptxas expands these into.
 constexpr double kIntegerDivision = 18;
@@ -16,18 +13,18 @@ constexpr double kCall = 20;
 
 }  // namespace
 
-double Costs::of(const ptx::Instruction& instruction) const {
-  const ptx::Type type = instruction.type();
-  const double words = ptx::bits_of(type) > 32 ? 2 : 1;
+double Costs::of(const Instruction& instruction) const {
+  const Type type = instruction.type();
+  const double words = bits_of(type) > 32 ? 2 : 1;
   switch (instruction.opcode) {
     case Opcode::mov:
     case Opcode::cvta: return 0;
     case Opcode::call: return kCall;
     case Opcode::neg:
-    case Opcode::abs: return ptx::is_float(type) ? 0 : words * integer;
+    case Opcode::abs: return is_float(type) ? 0 : words * integer;
     case Opcode::div:
     case Opcode::rem:
-      if (!ptx::is_float(type)) {
+      if (!is_float(type)) {
         return words * words * integer *
                (instruction.operands[2].is_literal() ? kDivisionByConstant : kIntegerDivision);
       }
@@ -35,13 +32,13 @@ double Costs::of(const ptx::Instruction& instruction) const {
     case Opcode::rcp:
     case Opcode::sqrt:
       if (instruction.has(Modifier::approx) || instruction.has(Modifier::full)) break;
-      return special_function + kRefinement * (type == ptx::Type::f64 ? f64 : f32);
+      return special_function + kRefinement * (type == Type::f64 ? f64 : f32);
     case Opcode::cvt:
-      return ptx::is_float(type) || ptx::is_float(instruction.types[1]) ? conversion : integer;
+      return is_float(type) || is_float(instruction.types[1]) ? conversion : integer;
     default: break;
   }
-  using Class = ptx::InstructionClass;
-  switch (ptx::class_of(instruction)) {
+  using Class = InstructionClass;
+  switch (class_of(instruction)) {
     case Class::f32:
     case Class::half: return f32;
     case Class::f64: return f64;
@@ -49,14 +46,14 @@ double Costs::of(const ptx::Instruction& instruction) const {
     case Class::memory:
     case Class::atomic:
     case Class::texture: {
-      const bool is_direct = !instruction.operands.empty() &&
-                             instruction.operands.back().kind != ptx::Operand::Kind::reg;
-      const ptx::Space space = instruction.space;
-      if (space == ptx::Space::param || (space == ptx::Space::constant && is_direct)) return 0;
-      return space == ptx::Space::shared ? shared_access : global_access;
+      const bool is_direct =
+          !instruction.operands.empty() && instruction.operands.back().kind != Operand::Kind::reg;
+      const Space space = instruction.space;
+      if (space == Space::param || (space == Space::constant && is_direct)) return 0;
+      return space == Space::shared ? shared_access : global_access;
     }
     default: return words * integer;
   }
 }
 
-}  // namespace lanewise::optimize
+}  // namespace lanewise::ptx

@@ -1,4 +1,4 @@
-#include "optimize/contraction.hpp"
+#include "transform/rounding.hpp"
 
 #include <algorithm>
 #include <optional>
@@ -8,10 +8,9 @@
 
 #include "analysis/contraction.hpp"
 #include "analysis/holds.hpp"
-#include "optimize/flow.hpp"
-#include "optimize/order.hpp"
+#include "transform/registers.hpp"
 
-namespace lanewise::optimize {
+namespace lanewise::transform {
 
 using analysis::is_product;
 using analysis::is_sum;
@@ -117,7 +116,7 @@ ptx::Function with_explicit_rounding(const ptx::Module& module, ptx::FunctionId 
       std::ranges::any_of(contracted,
                           [&](const auto& sum) { return !expansions.code.contains(sum); }) ||
       analysis::holds(result, [](const Instruction& each) { return each.opcode == Opcode::call; });
-  const std::string stem = unused_register_stem(result);
+  const std::string stem = unused_stem(result);
   for (const ptx::Type type : expansions.registers)
     result.registers.push_back({stem + std::to_string(result.registers.size()), type});
 
@@ -141,4 +140,4 @@ ptx::Function with_explicit_rounding(const ptx::Module& module, ptx::FunctionId 
   return result;
 }
 
-}  // namespace lanewise::optimize
+}  // namespace lanewise::transform

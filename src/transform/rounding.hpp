@@ -12,7 +12,7 @@
 
 #include "ptx/module.hpp"
 
-namespace lanewise::optimize {
+namespace lanewise::transform {
 
 // The function with its rounding written out, and with the constant operands of approximations as
 // literals. Its blocks keep their numbers, and its instructions their lines.
@@ -32,4 +32,4 @@ std::vector<Tie> find_ties(std::span<const ptx::Instruction> block);
 // So no select may stand in for such an operand.
 bool is_approximate(const ptx::Instruction& instruction);
 
-}  // namespace lanewise::optimize
+}  // namespace lanewise::transform

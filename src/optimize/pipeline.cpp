@@ -1,0 +1,113 @@
+#include "optimize/pipeline.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "optimize/order.hpp"
+#include "ptx/printer.hpp"
+#include "transform/rounding.hpp"
+
+namespace lanewise::optimize {
+
+std::span<const Stage> all_stages() {
+  static constexpr Stage kStages[] = {
+#define PASS(name, kind) {{#name, run_##name}, Stage::Kind::kind},
+#include "optimize/passes.def"
+  };
+  return kStages;
+}
+
+std::vector<std::string> pass_names(bool with_searches) {
+  std::vector<std::string> names;
+  for (const auto& [pass, kind] : all_stages()) {
+    if (with_searches || kind != Stage::Kind::search) names.emplace_back(pass.name);
+  }
+  return names;
+}
+
+Pipeline::Pipeline(const Judge& judge, const Evidence& evidence, const Options& options,
+                   KernelResult& result)
+    : judge(judge),
+      evidence(evidence),
+      options(options),
+      result(result),
+      order_dependence(can_replay() ? "" : with_no_launch(find_order_dependence(judge.module()))),
+      warps_keep_order(!order_dependence.empty() &&
+                       warps_keep_their_order(judge.module(), judge.original())) {}
+
+std::optional<ptx::Function> Pipeline::run(std::span<const Stage> stages) {
+  result.after = result.before;
+  try {
+    for (const Stage& stage : stages) {
+      if (std::ranges::count(options.passes, stage.pass.name) != 0) try_out(stage);
+    }
+    result.check = judge.check(best_ ? *best_ : judge.original());
+  } catch (const RewriteFault& fault) {
+    result.check = {Verdict::mismatch, std::string("it faults: ") + fault.what()};
+  }
+  if (!result.check.rejects()) return std::move(best_);
+  result.after = result.before;
+  for (const Amendment& amend : amendments_) amend("the check rejected the rewritten kernel");
+  return std::nullopt;
+}
+
+void Pipeline::try_out(const Stage& stage) {
+  stage_ = &stage;
+  prices_.clear();
+  ptx::Module module = judge.module();
+  ptx::Function& kernel = module.functions[judge.kernel()];
+  if (best_) kernel = *best_;
+  const bool moves_code = stage.kind != Stage::Kind::annotation;
+  if (moves_code && !is_pinned_) kernel = transform::with_explicit_rounding(module, judge.kernel());
+
+  const std::size_t earlier = amendments_.size();
+  std::optional<ptx::Function> version = stage.pass.run(module, judge.kernel(), *this);
+  if (!version) return;
+  if (const std::string reason = objection_to(*version); !reason.empty()) {
+    for (; amendments_.size() > earlier; amendments_.pop_back()) amendments_.back()(reason);
+    return;
+  }
+  result.after = price_of(*version);
+  best_ = std::move(version);
+  is_pinned_ |= moves_code;
+}
+
+std::string Pipeline::objection_to(const ptx::Function& version) {
+  if (!price_of(version)) return "it could not be launched with as many threads";
+  if (stage_->kind != Stage::Kind::search &&
+      time_of(version) > result.after->time_us * (1 - kLeastGain))
+    return "its machine code is not faster";
+  if (stage_->kind != Stage::Kind::annotation) {
+    if (!order_dependence.empty() &&
+        !(warps_keep_order && warps_keep_their_order(judge.module(), version)))
+      return order_dependence;
+    if (!change_of_rounding().empty()) return change_of_rounding();
+  }
+  return judge.rounds_alike(version) ? "" : "ptxas would contract other quotients and adds";
+}
+
+std::string Pipeline::with_no_launch(const std::string& doubt) {
+  return doubt.empty() ? "" : doubt + ", and there is no launch to replay";
+}
+
+const std::string& Pipeline::change_of_rounding() {
+  if (!change_of_rounding_) {
+    change_of_rounding_ = judge.find_change_of_rounding(
+        transform::with_explicit_rounding(judge.module(), judge.kernel()));
+  }
+  return *change_of_rounding_;
+}
+
+const std::optional<model::Prediction>& Pipeline::price_of(const ptx::Function& version) {
+  transform::verify_rewrite(stage_->pass.name, judge.module(), version);
+  const auto [entry, is_new] = prices_.try_emplace(ptx::print(*judge.module_with(version)));
+  if (is_new) entry->second = judge.price_if_it_fits(version, *result.before);
+  return entry->second;
+}
+
+double Pipeline::time_of(const ptx::Function& version) {
+  const std::optional<model::Prediction>& price = price_of(version);
+  return price ? price->time_us : std::numeric_limits<double>::infinity();
+}
+
+}  // namespace lanewise::optimize

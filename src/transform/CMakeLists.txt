@@ -1,0 +1,1 @@
+lanewise_library(transform PUBLIC lanewise_analysis)

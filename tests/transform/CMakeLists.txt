@@ -1,0 +1,1 @@
+lanewise_test(transform lanewise_transform lanewise_random_kernels)
