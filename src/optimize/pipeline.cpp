@@ -14,6 +14,7 @@ std::span<const Stage> all_stages() {
 #define PASS(name, kind) {{#name, run_##name}, Stage::Kind::kind},
 #include "optimize/passes.def"
   };
+  static_assert(kStages[0].pass.name == "fuse", "its evidence is about the original's blocks");
   return kStages;
 }
 

@@ -190,12 +190,13 @@ class Fuser {
     for (Trial& trial : trials) trial.time = request_.judge(trial.flow.to_function());
 
     Trial& winner = *std::ranges::min_element(trials, {}, &Trial::time);
+    const double share = winner.time / time_;
     const bool pays = winner.time < time_ * (1 - request_.least_gain);
     for (auto& [head, melding] : winner.fused) {
       BranchResult& outcome = outcome_of(head);
       if (!pays && outcome.speed_up) continue;
       outcome.fused = pays;
-      outcome.speed_up = time_ / winner.time;
+      outcome.speed_up = 1 / share;
       outcome.judged_with = winner.fused.size() - 1;
       outcome.reason = pays ? "" : "the fused machine code is not faster";
       if (!pays) {
