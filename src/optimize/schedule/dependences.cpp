@@ -6,14 +6,15 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "optimize/flow.hpp"
 #include "ptx/opcodes.hpp"
 #include "ptx/predicates.hpp"
+#include "transform/registers.hpp"
 
 namespace lanewise::optimize {
 namespace {
 
 using ptx::Instruction;
+using ptx::kNone;
 using ptx::Opcode;
 
 constexpr RegisterId kCarry = kNone - 1;
@@ -35,7 +36,7 @@ void add_register_dependences(std::span<const Instruction> block, Dependences& d
     };
     const ptx::Effects effects = ptx::effects_of(block[at]);
     if (effects.reads_carry) note(kCarry, false);
-    for_each_register(block[at], note);
+    transform::for_each_register(block[at], note);
     if (effects.writes_carry) note(kCarry, true);
   }
 }
