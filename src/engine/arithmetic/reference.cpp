@@ -1,6 +1,7 @@
 // Binds each row of primitives.def to its scalar definition, and runs those a lane at a time.
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <utility>
 
 #include "engine/arithmetic/handler_table.hpp"
@@ -19,22 +20,31 @@ constexpr Width kWidthOf = std::is_same_v<T, bool> ? b1
                            : sizeof(T) == 8        ? b64
                                                    : b32;
 
-// Gives a typed definition the signature of a ScalarFunction, once it is seen to fit its row.
-template <auto kDefinition, Width... kWidths>
-u64 on_bits(u64 a, u64 b, u64 c, u64 d) {
-  const u64 sources[] = {a, b, c, d};
-  return [&]<class Result, class... Sources, std::size_t... kIndex>(
-             Result (*)(Sources...), std::index_sequence<kIndex...>) {
-    static_assert(std::array{kWidthOf<Result>, kWidthOf<Sources>...} == std::array{kWidths...});
-    return to_bits(kDefinition(from_bits<Sources>(sources[kIndex])...));
-  }(kDefinition, std::make_index_sequence<sizeof...(kWidths) - 1>());
-}
+template <auto kDefinition, class = decltype(std::function(kDefinition))>
+struct Definition;
 
-constexpr PrimitiveInfo kPrimitives[] = {
-#define PRIMITIVE(name, result, ...) \
-  {#name, result, {__VA_ARGS__}, on_bits<scalar::name, result, __VA_ARGS__>},
-#include "engine/arithmetic/primitives.def"
+// Gives a typed definition its widths, and the signature of a ScalarFunction.
+template <auto kDefinition, class Result, class... Sources>
+struct Definition<kDefinition, std::function<Result(Sources...)>> {
+  static u64 on_bits(u64 a, u64 b, u64 c, u64 d) {
+    const u64 sources[] = {a, b, c, d};
+    return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return to_bits(kDefinition(from_bits<std::decay_t<Sources>>(sources[kIndex])...));
+    }(std::index_sequence_for<Sources...>());
+  }
+
+  static constexpr PrimitiveInfo named(std::string_view name) {
+    return {name, kWidthOf<Result>, {kWidthOf<std::decay_t<Sources>>...}, on_bits};
+  }
 };
+
+constexpr auto kPrimitives = [] {
+  using namespace scalar;
+  return std::array<PrimitiveInfo, kPrimitiveCount>{
+#define PRIMITIVE(name, ...) Definition<__VA_ARGS__>::named(#name),
+#include "engine/arithmetic/primitives.def"
+  };
+}();
 
 template <class T>
 T load(const std::byte* address) {
@@ -88,7 +98,7 @@ void reference_handler(LANEWISE_HANDLER_PARAMETERS) {
 }
 
 template <Primitive kPrimitive, unsigned kUniformSources>
-void add(HandlerTable& table) {
+void bind_reference(HandlerTable& table) {
   table[static_cast<int>(kPrimitive)][kUniformSources] =
       reference_handler<kPrimitive, kUniformSources>;
 }
@@ -108,11 +118,11 @@ void run_member_by_lane(const Op& op, std::byte* frame, const std::uint64_t* uni
 }
 
 void add_reference_handlers(HandlerTable& table) {
-#define PRIMITIVE(name, ...) add<Primitive::name, 0>(table);
+#define PRIMITIVE(name, ...) bind_reference<Primitive::name, 0>(table);
 #include "engine/arithmetic/primitives.def"
-  add<Primitive::copy_1, 1>(table);
-  add<Primitive::copy_32, 1>(table);
-  add<Primitive::copy_64, 1>(table);
+  bind_reference<Primitive::copy_1, 1>(table);
+  bind_reference<Primitive::copy_32, 1>(table);
+  bind_reference<Primitive::copy_64, 1>(table);
 }
 
 }  // namespace lanewise::engine

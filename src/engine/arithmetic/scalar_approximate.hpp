@@ -57,10 +57,8 @@ float polynomial(const std::array<float, kCount>& coefficients, float x) {
 
 // The manual defines this as a * (1 / b), with a reciprocal that is zero where it is subnormal.
 inline float div_approx_f32(float a, float b) {
-  return div_f32(a, std::fabs(b) > kLargestDivisor ? std::copysign(kInfinity, b) : b);
+  return float_div<float>(a, std::fabs(b) > kLargestDivisor ? std::copysign(kInfinity, b) : b);
 }
-
-inline constexpr auto div_approx_ftz_f32 = flushed<div_approx_f32, float, float>;
 
 inline float rsqrt_f32(float a) { return settle_nan(1 / std::sqrt(a)); }
 

@@ -34,21 +34,6 @@ Float to_float(Integer a) {
   return static_cast<Float>(a);
 }
 
-inline constexpr auto f32_to_s32 = to_integer<s32, float>;
-inline constexpr auto f32_to_u32 = to_integer<u32, float>;
-inline constexpr auto f64_to_s32 = to_integer<s32, double>;
-inline constexpr auto f64_to_u32 = to_integer<u32, double>;
-inline constexpr auto f64_to_s64 = to_integer<s64, double>;
-inline constexpr auto f64_to_u64 = to_integer<u64, double>;
-inline constexpr auto s32_to_f32 = to_float<float, s32>;
-inline constexpr auto u32_to_f32 = to_float<float, u32>;
-inline constexpr auto s64_to_f32 = to_float<float, s64>;
-inline constexpr auto u64_to_f32 = to_float<float, u64>;
-inline constexpr auto s32_to_f64 = to_float<double, s32>;
-inline constexpr auto u32_to_f64 = to_float<double, u32>;
-inline constexpr auto s64_to_f64 = to_float<double, s64>;
-inline constexpr auto u64_to_f64 = to_float<double, u64>;
-
 // A NaN keeps its sign and payload, and is made quiet.
 inline double f32_to_f64(float a) {
   if (!std::isnan(a)) return a;

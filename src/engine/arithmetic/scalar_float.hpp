@@ -50,10 +50,6 @@ T float_sqrt(T a) {
   return settle_nan(std::sqrt(a), {a});
 }
 template <class T>
-bool at_most(T a, T b) {
-  return a <= b;
-}
-template <class T>
 bool not_at_most(T a, T b) {
   return !(a <= b);
 }
@@ -77,39 +73,8 @@ T float_max(T a, T b) {
   return settle_nan(std::isnan(b) || a > b || (a == b && std::signbit(b)) ? a : b, {a, b});
 }
 
-inline constexpr auto equal_f32 = equal<float>;
-inline constexpr auto equal_f64 = equal<double>;
-inline constexpr auto not_equal_f32 = not_equal<float>;
-inline constexpr auto not_equal_f64 = not_equal<double>;
-inline constexpr auto less_f32 = less<float>;
-inline constexpr auto less_f64 = less<double>;
-inline constexpr auto not_less_f32 = not_less<float>;
-inline constexpr auto not_less_f64 = not_less<double>;
-inline constexpr auto at_most_f32 = at_most<float>;
-inline constexpr auto at_most_f64 = at_most<double>;
-inline constexpr auto not_at_most_f32 = not_at_most<float>;
-inline constexpr auto not_at_most_f64 = not_at_most<double>;
-inline constexpr auto less_or_greater_f32 = less_or_greater<float>;
-inline constexpr auto less_or_greater_f64 = less_or_greater<double>;
-inline constexpr auto unordered_f32 = unordered<float>;
-inline constexpr auto unordered_f64 = unordered<double>;
-
-inline constexpr auto add_f32 = float_add<float>;
-inline constexpr auto add_f64 = float_add<double>;
-inline constexpr auto sub_f32 = float_sub<float>;
-inline constexpr auto sub_f64 = float_sub<double>;
-inline constexpr auto mul_f32 = float_mul<float>;
-inline constexpr auto mul_f64 = float_mul<double>;
-inline constexpr auto fma_f32 = float_fma<float>;
-inline constexpr auto fma_f64 = float_fma<double>;
-inline constexpr auto div_f32 = float_div<float>;
-inline constexpr auto div_f64 = float_div<double>;
-inline constexpr auto sqrt_f32 = float_sqrt<float>;
-inline constexpr auto sqrt_f64 = float_sqrt<double>;
 inline constexpr auto min_f32 = float_min<float>;
-inline constexpr auto min_f64 = float_min<double>;
 inline constexpr auto max_f32 = float_max<float>;
-inline constexpr auto max_f64 = float_max<double>;
 inline float abs_f32(float a) { return settle_nan(std::fabs(a)); }
 inline double abs_f64(double a) { return std::isnan(a) ? a : std::fabs(a); }
 
@@ -127,20 +92,10 @@ float flushed(Floats... sources) {
   return flush_f32(kOperation(flush_f32(sources)...));
 }
 
-inline constexpr auto add_ftz_f32 = flushed<add_f32, float, float>;
-inline constexpr auto sub_ftz_f32 = flushed<sub_f32, float, float>;
-inline constexpr auto mul_ftz_f32 = flushed<mul_f32, float, float>;
-inline constexpr auto fma_ftz_f32 = flushed<fma_f32, float, float, float>;
-inline constexpr auto div_ftz_f32 = flushed<div_f32, float, float>;
-
 template <Rounding kRounding>
 u32 directed_fma(float a, float b, float c) {
   return static_cast<u32>(rounded_fma({Format::f32, kRounding}, a, b, c));
 }
-
-inline constexpr auto fma_rz_f32 = directed_fma<Rounding::zero>;
-inline constexpr auto fma_rm_f32 = directed_fma<Rounding::down>;
-inline constexpr auto fma_rp_f32 = directed_fma<Rounding::up>;
 
 inline Conversion to_f64(u32 rounding) {
   return {Format::f64, static_cast<Rounding>(rounding & 3)};
@@ -177,10 +132,8 @@ inline constexpr u32 kSigns16x2 = 0x8000'8000;  // adding -0 changes nothing, no
 inline constexpr u16 kInfinityF16 = 0x7C00;
 inline constexpr u16 kInfinityBf16 = 0x7F80;
 
-inline constexpr auto fma_f16x2 = fma_pair<Format::f16>;
-inline constexpr auto fma_bf16x2 = fma_pair<Format::bf16>;
-inline u32 add_f16x2(u32 a, u32 b) { return fma_f16x2(a, kOnesF16x2, b); }
-inline u32 mul_f16x2(u32 a, u32 b) { return fma_f16x2(a, b, kSigns16x2); }
+inline u32 add_f16x2(u32 a, u32 b) { return fma_pair<Format::f16>(a, kOnesF16x2, b); }
+inline u32 mul_f16x2(u32 a, u32 b) { return fma_pair<Format::f16>(a, b, kSigns16x2); }
 
 // A double has over twice the digits of either format, so rounding a sum twice does no harm.
 template <Format kFormat, auto kOperation>
@@ -196,10 +149,6 @@ u32 on_pair(u32 a, u32 b) {
 
 inline double at_least(double a, double floor) { return a <= floor ? floor : a; }
 
-inline constexpr auto min_f16x2 = on_pair<Format::f16, min_f64>;
-inline constexpr auto min_bf16x2 = on_pair<Format::bf16, min_f64>;
-inline constexpr auto max_f16x2 = on_pair<Format::f16, max_f64>;
-inline constexpr auto max_bf16x2 = on_pair<Format::bf16, max_f64>;
 inline u32 relu_f16x2(u32 a) { return on_pair<Format::f16, at_least>(a, 0); }
 inline u32 relu_bf16x2(u32 a) { return on_pair<Format::bf16, at_least>(a, 0); }
 

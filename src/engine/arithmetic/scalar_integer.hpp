@@ -10,22 +10,10 @@
 
 namespace lanewise::engine::scalar {
 
-// What holds at every width. Wrapping arithmetic is instantiated for unsigned types.
+// What holds at every width.
 template <class T>
 T copy(T a) {
   return a;
-}
-template <class T>
-T add(T a, T b) {
-  return a + b;
-}
-template <class T>
-T sub(T a, T b) {
-  return a - b;
-}
-template <class T>
-T mul(T a, T b) {
-  return a * b;
 }
 template <class T>
 T minimum(T a, T b) {
@@ -36,36 +24,12 @@ T maximum(T a, T b) {
   return std::max(a, b);
 }
 template <class T>
-T bit_and(T a, T b) {
-  return a & b;
-}
-template <class T>
-T bit_or(T a, T b) {
-  return a | b;
-}
-template <class T>
-T bit_xor(T a, T b) {
-  return a ^ b;
-}
-template <class T>
 T merge(T ones, T zeros, T mask) {
   return (ones & mask) | (zeros & ~mask);
 }
 template <class T>
 T select(T a, T b, bool condition) {
   return condition ? a : b;
-}
-template <class T>
-bool equal(T a, T b) {
-  return a == b;
-}
-template <class T>
-bool not_equal(T a, T b) {
-  return a != b;
-}
-template <class T>
-bool less(T a, T b) {
-  return a < b;
 }
 template <class T>
 bool not_less(T a, T b) {
@@ -109,64 +73,16 @@ u32 dot4(u32 a, u32 b, u32 sum) {
   return sum;
 }
 
-inline constexpr auto copy_1 = copy<bool>;
-inline bool not_1(bool a) { return !a; }
-inline constexpr auto and_1 = bit_and<bool>;
-inline constexpr auto or_1 = bit_or<bool>;
-inline constexpr auto xor_1 = bit_xor<bool>;
-
-inline constexpr auto copy_32 = copy<u32>;
-inline constexpr auto copy_64 = copy<u64>;
-inline constexpr auto add_32 = add<u32>;
-inline constexpr auto add_64 = add<u64>;
-inline constexpr auto sub_32 = sub<u32>;
-inline constexpr auto sub_64 = sub<u64>;
-inline constexpr auto mul_32 = mul<u32>;
-inline constexpr auto mul_64 = mul<u64>;
 inline u32 mad_32(u32 a, u32 b, u32 c) { return a * b + c; }
 inline s64 mul_wide_s32(s32 a, s32 b) { return s64{a} * b; }
 inline u64 mul_wide_u32(u32 a, u32 b) { return u64{a} * b; }
-inline constexpr auto mul_high_s32 = mul_high<s32, s64>;
-inline constexpr auto mul_high_u32 = mul_high<u32, u64>;
-inline constexpr auto mul_high_s64 = mul_high<s64, s128>;
-inline constexpr auto mul_high_u64 = mul_high<u64, u128>;
-inline constexpr auto div_s32 = quotient<s32>;
-inline constexpr auto div_u32 = quotient<u32>;
-inline constexpr auto div_s64 = quotient<s64>;
-inline constexpr auto div_u64 = quotient<u64>;
-inline constexpr auto rem_s32 = remainder<s32>;
-inline constexpr auto rem_u32 = remainder<u32>;
-inline constexpr auto rem_s64 = remainder<s64>;
-inline constexpr auto rem_u64 = remainder<u64>;
-inline constexpr auto min_s32 = minimum<s32>;
-inline constexpr auto min_u32 = minimum<u32>;
-inline constexpr auto max_s32 = maximum<s32>;
-inline constexpr auto max_u32 = maximum<u32>;
 inline u32 abs_32(u32 a) { return (a & kSign32) != 0 ? 0 - a : a; }
 inline u64 abs_64(u64 a) { return (a & kSign64) != 0 ? 0 - a : a; }
-inline constexpr auto dot4_s8 = dot4<s8, s8>;
-inline constexpr auto dot4_u8 = dot4<u8, u8>;
-inline constexpr auto dot4_s8_u8 = dot4<s8, u8>;
 
 // Bits 0 to 63 of (a * b + c) >> count, computed in 128 bits: the core of vmad.
 inline s64 mad_scaled(s64 a, s64 b, s64 c, u32 count) {
   return static_cast<s64>((s128{a} * b + c) >> (count & 63));
 }
-
-inline constexpr auto and_32 = bit_and<u32>;
-inline constexpr auto and_64 = bit_and<u64>;
-inline constexpr auto or_32 = bit_or<u32>;
-inline constexpr auto or_64 = bit_or<u64>;
-inline constexpr auto xor_32 = bit_xor<u32>;
-inline constexpr auto xor_64 = bit_xor<u64>;
-inline constexpr auto merge_32 = merge<u32>;
-inline constexpr auto merge_64 = merge<u64>;
-inline constexpr auto shl_32 = shift_left<u32>;
-inline constexpr auto shl_64 = shift_left<u64>;
-inline constexpr auto shr_s32 = shift_right<s32>;
-inline constexpr auto shr_u32 = shift_right<u32>;
-inline constexpr auto shr_s64 = shift_right<s64>;
-inline constexpr auto shr_u64 = shift_right<u64>;
 
 inline s32 sign_extend_8(u32 a) { return static_cast<s32>(a << 24) >> 24; }
 inline s32 sign_extend_16(s16 a) { return a; }
@@ -206,7 +122,7 @@ inline u32 reverse_bits(u32 a) {
 
 // The place of the |offset|th one from `base`, upward or downward; with no offset, of `base` alone.
 inline u32 find_nth_one(u32 mask, u32 base, s32 offset) {
-  if (offset == 0) return (shr_u32(mask, base) & 1) != 0 ? base : ~0U;
+  if (offset == 0) return (shift_right<u32>(mask, base) & 1) != 0 ? base : ~0U;
   const s32 step = offset > 0 ? 1 : -1;
   for (u32 place = base; place < 32; place += step) {
     if ((mask >> place & 1) != 0) offset -= step;
@@ -214,27 +130,5 @@ inline u32 find_nth_one(u32 mask, u32 base, s32 offset) {
   }
   return ~0U;
 }
-
-inline constexpr auto select_1 = select<bool>;
-inline constexpr auto select_32 = select<u32>;
-inline constexpr auto select_64 = select<u64>;
-inline constexpr auto equal_16 = equal<u16>;
-inline constexpr auto equal_32 = equal<u32>;
-inline constexpr auto equal_64 = equal<u64>;
-inline constexpr auto not_equal_16 = not_equal<u16>;
-inline constexpr auto not_equal_32 = not_equal<u32>;
-inline constexpr auto not_equal_64 = not_equal<u64>;
-inline constexpr auto less_s16 = less<s16>;
-inline constexpr auto less_u16 = less<u16>;
-inline constexpr auto less_s32 = less<s32>;
-inline constexpr auto less_u32 = less<u32>;
-inline constexpr auto less_s64 = less<s64>;
-inline constexpr auto less_u64 = less<u64>;
-inline constexpr auto not_less_s16 = not_less<s16>;
-inline constexpr auto not_less_u16 = not_less<u16>;
-inline constexpr auto not_less_s32 = not_less<s32>;
-inline constexpr auto not_less_u32 = not_less<u32>;
-inline constexpr auto not_less_s64 = not_less<s64>;
-inline constexpr auto not_less_u64 = not_less<u64>;
 
 }  // namespace lanewise::engine::scalar
