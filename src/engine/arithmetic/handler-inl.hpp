@@ -18,13 +18,6 @@
 #include "engine/arithmetic/handler_table.hpp"
 #include "engine/arithmetic/lanes-inl.hpp"
 
-// Defines one of handler_table.hpp's functions from the per-target functions of the same name.
-#define LANEWISE_EXPORT_HANDLERS(name)                              \
-  void name(SimdTarget target, HandlerTable& table) {               \
-    void (*add)(HandlerTable&) = LANEWISE_FOR_TARGET(target, name); \
-    if (add != nullptr) add(table);                                 \
-  }
-
 #if LANEWISE_HAS_VECTORS
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {

@@ -10,11 +10,7 @@ std::map<SimdTarget, HandlerTable> make_tables() {
   for (const SimdTarget target : simd_targets()) {
     HandlerTable& table = tables[target];
     add_reference_handlers(table);
-    for (const auto add :
-         {add_integer_handlers, add_bit_handlers, add_comparison_handlers, add_float_handlers,
-          add_rounding_handlers, add_conversion_handlers, add_approximate_handlers}) {
-      add(target, table);
-    }
+    add_vector_handlers(target, table);
   }
   return tables;
 }

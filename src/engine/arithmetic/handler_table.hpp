@@ -14,14 +14,8 @@ using HandlerTable = std::array<std::array<Handler, 2 * kForGangs>, kPrimitiveCo
 
 void add_reference_handlers(HandlerTable& table);
 
-// Each of these replaces the reference's handlers where `target` has vector code.
-void add_integer_handlers(SimdTarget target, HandlerTable& table);
-void add_bit_handlers(SimdTarget target, HandlerTable& table);
-void add_comparison_handlers(SimdTarget target, HandlerTable& table);
-void add_float_handlers(SimdTarget target, HandlerTable& table);
-void add_rounding_handlers(SimdTarget target, HandlerTable& table);
-void add_conversion_handlers(SimdTarget target, HandlerTable& table);
-void add_approximate_handlers(SimdTarget target, HandlerTable& table);
+// Replaces the reference's handlers where `target` has vector code.
+void add_vector_handlers(SimdTarget target, HandlerTable& table);
 
 // One entry of a table. It fits a register, so that run_by_lane can be reached by a jump.
 struct Variant {

@@ -1,12 +1,6 @@
 // Vector kernels of copies, logic, shifts and changes of width.
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/arithmetic/vector_bits.cpp"
-#include <hwy/foreach_target.h>
+// Included by vector_handlers.cpp, once for each target.
 
-#include "engine/arithmetic/handler-inl.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 namespace {
 
@@ -204,11 +198,3 @@ void add_bit_handlers(HandlerTable& table) {
 
 }  // namespace
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif
-
-#if HWY_ONCE
-namespace lanewise::engine {
-LANEWISE_EXPORT_HANDLERS(add_bit_handlers)
-}
-#endif

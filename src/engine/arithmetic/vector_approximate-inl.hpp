@@ -1,13 +1,6 @@
 // Vector kernels of the approximations: the steps of scalar_approximate.hpp, without branches.
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/arithmetic/vector_approximate.cpp"
-#include <hwy/foreach_target.h>
+// Included by vector_handlers.cpp, once for each target.
 
-#include "engine/arithmetic/handler-inl.hpp"
-#include "engine/arithmetic/scalar_approximate.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 namespace {
 
@@ -118,11 +111,3 @@ void add_approximate_handlers(HandlerTable& table) {
 
 }  // namespace
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif
-
-#if HWY_ONCE
-namespace lanewise::engine {
-LANEWISE_EXPORT_HANDLERS(add_approximate_handlers)
-}
-#endif

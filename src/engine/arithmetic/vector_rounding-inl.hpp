@@ -4,15 +4,8 @@
 // says on which side of the nearest float the true result lies. A result that is *rounded to odd*
 // (truncated, with its last bit set if anything was lost) can be rounded again to a format at least
 // two bits narrower, as if only once.
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/arithmetic/vector_rounding.cpp"
-#include <hwy/foreach_target.h>
+// Included by vector_handlers.cpp, once for each target.
 
-#include "engine/arithmetic/handler-inl.hpp"
-#include "engine/arithmetic/scalar_float.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 namespace {
 
@@ -147,10 +140,6 @@ HWY_INLINE U32 on_halves(Pairs... pairs) {
   return as<U32>(hn::Combine(Tag<u16>(), to_f16(upper), to_f16(lower)));
 }
 
-// f32 has over twice the digits of f16, so rounding a sum twice does no harm.
-HWY_INLINE F32 half_sum(F32 a, F32 b) { return a + b; }
-HWY_INLINE F32 half_product(F32 a, F32 b) { return a * b; }
-
 HWY_INLINE F32 half_fma(F32 a, F32 b, F32 c) {
   const F32 product = a * b;
   const F32 sum = product + c;
@@ -174,19 +163,12 @@ void add_rounding_handlers(HandlerTable& table) {
 #if HWY_TARGET == HWY_AVX2
   bind<f16_to_f32, widen_half>(table);
   bind<f32_to_f16, narrow_to_half>(table);
-  bind<add_f16x2, on_halves<half_sum, U32, U32>>(table);
-  bind<mul_f16x2, on_halves<half_product, U32, U32>>(table);
+  // f32 has over twice the digits of f16, so rounding a sum twice does no harm.
+  bind<add_f16x2, on_halves<add<F32>, U32, U32>>(table);
+  bind<mul_f16x2, on_halves<mul<F32>, U32, U32>>(table);
   bind<fma_f16x2, on_halves<half_fma, U32, U32, U32>, 0>(table);
 #endif
 }
 
 }  // namespace
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif
-
-#if HWY_ONCE
-namespace lanewise::engine {
-LANEWISE_EXPORT_HANDLERS(add_rounding_handlers)
-}
-#endif

@@ -1,12 +1,6 @@
-// Vector kernels of integer arithmetic.
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/arithmetic/vector_integer.cpp"
-#include <hwy/foreach_target.h>
+// Vector kernels of integer arithmetic. Floats use the simplest of them too.
+// Included by vector_handlers.cpp, once for each target.
 
-#include "engine/arithmetic/handler-inl.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 namespace {
 
@@ -26,7 +20,10 @@ template <class V>
 HWY_INLINE V maximum(V a, V b) {
   return hn::Max(a, b);
 }
-HWY_INLINE U32 mul(U32 a, U32 b) { return a * b; }
+template <class V>
+HWY_INLINE V mul(V a, V b) {
+  return a * b;
+}
 HWY_INLINE U32 mad(U32 a, U32 b, U32 c) { return a * b + c; }
 template <class V>
 HWY_INLINE V absolute(V a) {
@@ -106,7 +103,7 @@ void add_integer_handlers(HandlerTable& table) {
   bind<add_64, add<U64>>(table);
   bind<sub_32, sub<U32>>(table);
   bind<sub_64, sub<U64>>(table);
-  bind<mul_32, mul>(table);
+  bind<mul_32, mul<U32>>(table);
   bind<mul_64, long_product>(table);
   bind<mad_32, mad>(table);
   bind<mul_wide_s32, wide_product<S32>>(table);
@@ -130,11 +127,3 @@ void add_integer_handlers(HandlerTable& table) {
 
 }  // namespace
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif
-
-#if HWY_ONCE
-namespace lanewise::engine {
-LANEWISE_EXPORT_HANDLERS(add_integer_handlers)
-}
-#endif

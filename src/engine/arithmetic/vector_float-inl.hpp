@@ -1,28 +1,9 @@
 // Vector kernels of float arithmetic that the host rounds by itself, or that needs no rounding.
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/arithmetic/vector_float.cpp"
-#include <hwy/foreach_target.h>
+// Included by vector_handlers.cpp, once for each target.
 
-#include "engine/arithmetic/handler-inl.hpp"
-#include "engine/arithmetic/scalar_approximate.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 namespace {
 
-template <class V>
-HWY_INLINE V add(V a, V b) {
-  return a + b;
-}
-template <class V>
-HWY_INLINE V sub(V a, V b) {
-  return a - b;
-}
-template <class V>
-HWY_INLINE V mul(V a, V b) {
-  return a * b;
-}
 template <class V>
 HWY_INLINE V divide(V a, V b) {
   return a / b;
@@ -35,19 +16,15 @@ template <class V>
 HWY_INLINE V root(V a) {
   return hn::Sqrt(a);
 }
-template <class V>
-HWY_INLINE V absolute(V a) {
-  return hn::Abs(a);
-}
 
 // Equal values differ at most in a zero's sign.
 template <class V>
-HWY_INLINE V minimum(V a, V b) {
+HWY_INLINE V float_minimum(V a, V b) {
   return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(b)), a, b | hn::IfThenElseZero(a == b, a));
 }
 
 template <class V>
-HWY_INLINE V maximum(V a, V b) {
+HWY_INLINE V float_maximum(V a, V b) {
   return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(b)), a, hn::IfThenElse(a == b, a & b, b));
 }
 
@@ -123,10 +100,10 @@ void add_float_handlers(HandlerTable& table) {
   bind<div_f64, divide<F64>>(table);
   bind<sqrt_f32, root<F32>>(table);
   bind<sqrt_f64, root<F64>>(table);
-  bind<min_f32, minimum<F32>>(table);
-  bind<min_f64, minimum<F64>, 0b10>(table);
-  bind<max_f32, maximum<F32>>(table);
-  bind<max_f64, maximum<F64>, 0b10>(table);
+  bind<min_f32, float_minimum<F32>>(table);
+  bind<min_f64, float_minimum<F64>, 0b10>(table);
+  bind<max_f32, float_maximum<F32>>(table);
+  bind<max_f64, float_maximum<F64>, 0b10>(table);
   bind<abs_f32, absolute<F32>>(table);
   bind<abs_f64, absolute<F64>>(table);
   bind<saturate_f32, saturate>(table);
@@ -153,11 +130,3 @@ void add_float_handlers(HandlerTable& table) {
 
 }  // namespace
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif
-
-#if HWY_ONCE
-namespace lanewise::engine {
-LANEWISE_EXPORT_HANDLERS(add_float_handlers)
-}
-#endif
