@@ -18,6 +18,15 @@ function(lanewise_cuda_table file)
   file(CONFIGURE OUTPUT ${file} CONTENT "${rows}\n")
 endfunction()
 
+# lanewise_cuda_per_thread(target symbols...) defines the entry points that programs built with
+# --default-stream per-thread call. Each is the plain function: work runs when it is enqueued,
+# whichever stream is the default one.
+function(lanewise_cuda_per_thread target)
+  list(TRANSFORM ARGN REPLACE "(.+)_pt(ds|sz)$" "\\0 = \\1<semicolon>" OUTPUT_VARIABLE rows)
+  lanewise_cuda_table(per_thread.ld ${rows})
+  target_link_libraries(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/per_thread.ld)
+endfunction()
+
 add_subdirectory(device)
 add_subdirectory(runtime)
 add_subdirectory(runtime12)

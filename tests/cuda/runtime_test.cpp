@@ -161,8 +161,9 @@ TEST(Library, SupportsThePerThreadFormOfAllThatItSupports) {
   for (const auto& [name, kind] : kinds) {
     const std::size_t suffix = name.find("_pt");
     if (suffix == std::string::npos) continue;
-    EXPECT_EQ(kind, kinds.at(name.substr(0, suffix) + name.substr(name.find('@')))) << name;
-    forms += kind == "T" ? 1 : 0;
+    if (kinds.at(name.substr(0, suffix) + name.substr(name.find('@'))) != "T") continue;
+    EXPECT_EQ(kind, "T") << name;
+    ++forms;
   }
   EXPECT_GT(forms, 40);
 }

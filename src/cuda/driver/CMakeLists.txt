@@ -16,8 +16,6 @@ set(per_thread ${symbols})
 list(FILTER per_thread INCLUDE REGEX "_pt(ds|sz)$")
 list(FILTER per_thread EXCLUDE REGEX "^cuStream(BeginCapture|GetId)")
 list(REMOVE_ITEM symbols ${per_thread})
-list(TRANSFORM per_thread REPLACE "(.+)_pt(ds|sz)$" "\\0 = \\1<semicolon>")
-lanewise_cuda_table(per_thread.ld ${per_thread})
 list(TRANSFORM symbols REPLACE ".+" "LANEWISE_ENTRY(\\0)")
 lanewise_cuda_table(driver_entry_points.def ${symbols})
 
@@ -45,6 +43,6 @@ target_include_directories(lanewise_cuda_driver PRIVATE ${CMAKE_CURRENT_BINARY_D
 target_compile_definitions(lanewise_cuda_driver PRIVATE CUDA_ENABLE_DEPRECATED)
 lanewise_reuse_headers(lanewise_cuda_driver product_headers)
 lanewise_compile_quickly(lanewise_cuda_driver) # it only passes calls on
-target_link_libraries(lanewise_cuda_driver PRIVATE
-  lanewise_cuda_device ${CMAKE_DL_LIBS} ${CMAKE_CURRENT_BINARY_DIR}/per_thread.ld)
+target_link_libraries(lanewise_cuda_driver PRIVATE lanewise_cuda_device ${CMAKE_DL_LIBS})
+lanewise_cuda_per_thread(lanewise_cuda_driver ${per_thread})
 lanewise_cuda_library(lanewise_cuda_driver OUTPUT_NAME cuda SOVERSION 1)

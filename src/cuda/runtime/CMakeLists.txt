@@ -5,8 +5,16 @@ find_file(LANEWISE_NVIDIA_CUDART libcudart.so.13 REQUIRED
 execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${LANEWISE_NVIDIA_CUDART}
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL " [TW] _*cuda[A-Za-z0-9_]+" entry_points "${symbols}")
-list(TRANSFORM entry_points REPLACE " [TW] (.+)" "LANEWISE_ENTRY(\\1)")
+list(TRANSFORM entry_points REPLACE " [TW] " "")
 list(REMOVE_DUPLICATES entry_points)
+
+# A per-thread form is the plain function, unless it is defined apart.
+set(per_thread ${entry_points})
+list(FILTER per_thread INCLUDE REGEX "_pt(ds|sz)$")
+list(FILTER per_thread EXCLUDE REGEX "^cudaStream(BeginCapture|GetId|GetPriority|.*Attribute)")
+set(runtime_per_thread ${per_thread} PARENT_SCOPE)
+list(REMOVE_ITEM entry_points ${per_thread})
+list(TRANSFORM entry_points REPLACE ".+" "LANEWISE_ENTRY(\\0)")
 
 set(enumerator "^ +(cudaSuccess|cudaError[A-Za-z0-9]+) += .*")
 file(STRINGS ${LANEWISE_CUDA_ROOT}/include/driver_types.h error_names REGEX ${enumerator})
@@ -30,4 +38,5 @@ lanewise_compile_quickly(lanewise_cuda_runtime) # the work is the device's
 
 add_library(lanewise_cudart SHARED $<TARGET_OBJECTS:lanewise_cuda_runtime>)
 target_link_libraries(lanewise_cudart PRIVATE lanewise_cuda_device ${CMAKE_DL_LIBS})
+lanewise_cuda_per_thread(lanewise_cudart ${per_thread})
 lanewise_cuda_library(lanewise_cudart OUTPUT_NAME cudart SOVERSION 13)

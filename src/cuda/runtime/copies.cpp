@@ -325,24 +325,3 @@ cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent,
                               cudaStream_t stream) {
   return call([&](VirtualDevice& device) { fill_3d(device, stream, to, value, box_of(extent)); });
 }
-
-LANEWISE_PER_THREAD(cudaMemcpy, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpyAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpy2D, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpy2DAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpy3D, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpy3DAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpy3DPeer, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpy3DPeerAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpyToSymbol, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpyToSymbolAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpyFromSymbol, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpyFromSymbolAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemset, _ptds);
-LANEWISE_PER_THREAD(cudaMemsetAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemset2D, _ptds);
-LANEWISE_PER_THREAD(cudaMemset2DAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemset3D, _ptds);
-LANEWISE_PER_THREAD(cudaMemset3DAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpyBatchAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpy3DBatchAsync, _ptsz);

@@ -10,11 +10,6 @@
 #include "cuda/device/virtual_device.hpp"
 #include "support/function_ref.hpp"
 
-// Defines the form of an entry point that programs built with --default-stream per-thread call. It
-// is the same function: work runs when it is enqueued, whichever stream is the default one.
-#define LANEWISE_PER_THREAD(name, suffix) \
-  extern "C" decltype(name) name##suffix __attribute__((alias(#name)))
-
 namespace lanewise::cuda {
 
 // The name of an entry point; by default, of the function that calls `call`.

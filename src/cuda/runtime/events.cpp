@@ -67,7 +67,3 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     wait_for_event(device, event, stream, flags != 0);
   });
 }
-
-LANEWISE_PER_THREAD(cudaEventRecord, _ptsz);
-LANEWISE_PER_THREAD(cudaEventRecordWithFlags, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamWaitEvent, _ptsz);

@@ -345,11 +345,3 @@ cudaError_t cudaStreamBeginCaptureToGraph_ptsz(cudaStream_t stream, cudaGraph_t 
 }
 
 }  // extern "C"
-
-LANEWISE_PER_THREAD(cudaGraphInstantiateWithParams, _ptsz);
-LANEWISE_PER_THREAD(cudaGraphUpload, _ptsz);
-LANEWISE_PER_THREAD(cudaGraphLaunch, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamEndCapture, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamGetCaptureInfo, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamIsCapturing, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamUpdateCaptureDependencies, _ptsz);

@@ -136,8 +136,3 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void*
 }
 
 }  // extern "C"
-
-LANEWISE_PER_THREAD(cudaLaunchKernel, _ptsz);
-LANEWISE_PER_THREAD(cudaLaunchCooperativeKernel, _ptsz);
-LANEWISE_PER_THREAD(cudaLaunchKernelExC, _ptsz);
-LANEWISE_PER_THREAD(__cudaLaunchKernel, _ptsz);

@@ -157,6 +157,3 @@ cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned 
   cudaRuntimeGetVersion(&version);
   return cudaGetDriverEntryPointByVersion(name, function, version, flags, status);
 }
-
-LANEWISE_PER_THREAD(cudaGetDriverEntryPoint, _ptsz);
-LANEWISE_PER_THREAD(cudaGetDriverEntryPointByVersion, _ptsz);

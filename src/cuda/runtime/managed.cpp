@@ -116,9 +116,3 @@ cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void* begin, size_t by
     require(bytes == 0 || bytes == region->size);
   });
 }
-
-LANEWISE_PER_THREAD(cudaMemPrefetchAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemPrefetchBatchAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemDiscardBatchAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemDiscardAndPrefetchBatchAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamAttachMemAsync, _ptsz);

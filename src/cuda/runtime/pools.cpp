@@ -197,7 +197,3 @@ cudaError_t cudaMemSetMemPool(cudaMemLocation* location, cudaMemAllocationType t
     make_current(device, pool);
   });
 }
-
-LANEWISE_PER_THREAD(cudaMallocAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMallocFromPoolAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaFreeAsync, _ptsz);

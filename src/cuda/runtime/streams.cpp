@@ -158,10 +158,3 @@ cudaError_t cudaStreamCopyAttributes_ptsz(cudaStream_t to, cudaStream_t from) {
 }
 
 }  // extern "C"
-
-LANEWISE_PER_THREAD(cudaStreamGetFlags, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamGetDevice, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamSynchronize, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamQuery, _ptsz);
-LANEWISE_PER_THREAD(cudaStreamAddCallback, _ptsz);
-LANEWISE_PER_THREAD(cudaLaunchHostFunc, _ptsz);

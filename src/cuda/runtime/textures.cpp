@@ -234,14 +234,3 @@ cudaError_t cudaGetSurfaceObjectResourceDesc(cudaResourceDesc* resource,
     pointee(resource) = device.textures().object(object, true).resource;
   });
 }
-
-LANEWISE_PER_THREAD(cudaMemcpy2DToArray, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpy2DToArrayAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpy2DFromArray, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpy2DFromArrayAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpy2DArrayToArray, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpyToArray, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpyToArrayAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpyFromArray, _ptds);
-LANEWISE_PER_THREAD(cudaMemcpyFromArrayAsync, _ptsz);
-LANEWISE_PER_THREAD(cudaMemcpyArrayToArray, _ptds);

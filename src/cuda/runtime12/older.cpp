@@ -16,10 +16,6 @@
   cudaError_t older_##symbol(__VA_ARGS__) asm(#symbol); \
   cudaError_t older_##symbol(__VA_ARGS__)
 
-#define LANEWISE_OLDER_PER_THREAD(symbol)                             \
-  decltype(older_##symbol) older_##symbol##_ptsz asm(#symbol "_ptsz") \
-      __attribute__((alias(#symbol)))
-
 LANEWISE_LATEST(get_properties, cudaGetDeviceProperties, latest_get_device_properties);
 LANEWISE_LATEST(get_pointer_attributes, cudaPointerGetAttributes, latest_pointer_get_attributes);
 LANEWISE_LATEST(get_version, cudaRuntimeGetVersion, latest_runtime_get_version);
@@ -267,19 +263,10 @@ LANEWISE_OLDER(cudaThreadSetCacheConfig, cudaFuncCache preference) {
 LANEWISE_OLDER(cudaSetDoubleForDevice, double* /*value*/) { return cudaSuccess; }
 LANEWISE_OLDER(cudaSetDoubleForHost, double* /*value*/) { return cudaSuccess; }
 
-LANEWISE_OLDER_PER_THREAD(cudaMemcpyBatchAsync);
-LANEWISE_OLDER_PER_THREAD(cudaMemcpy3DBatchAsync);
-LANEWISE_OLDER_PER_THREAD(cudaMemPrefetchAsync);
-LANEWISE_OLDER_PER_THREAD(cudaStreamGetCaptureInfo);
-LANEWISE_OLDER_PER_THREAD(cudaStreamGetCaptureInfo_v2);
-LANEWISE_OLDER_PER_THREAD(cudaStreamUpdateCaptureDependencies);
-
 #define LANEWISE_REFUSED(symbol) \
   LANEWISE_OLDER(symbol) { return static_cast<cudaError_t>(lanewise::cuda::refuse_entry(#symbol)); }
 
 LANEWISE_REFUSED(cudaGetDeviceProperties)  // with CUDA 11's structure
 LANEWISE_REFUSED(cudaLaunchCooperativeKernelMultiDevice)
 LANEWISE_REFUSED(cudaSignalExternalSemaphoresAsync_v2)
-LANEWISE_REFUSED(cudaSignalExternalSemaphoresAsync_v2_ptsz)
 LANEWISE_REFUSED(cudaWaitExternalSemaphoresAsync_v2)
-LANEWISE_REFUSED(cudaWaitExternalSemaphoresAsync_v2_ptsz)
