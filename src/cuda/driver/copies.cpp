@@ -49,7 +49,9 @@ template <typename Given>
 CUresult copy_3d(Order order, const Given* given, EntryName name = {}) {
   return drive(
       Needs::device,
-      [&](VirtualDevice& device) { copy_in_order(device, order, work_3d(device, pointee(given))); },
+      [&](VirtualDevice& device) {
+        transfer_in_order(device, order, work_3d(device, pointee(given)));
+      },
       name);
 }
 
@@ -87,8 +89,9 @@ CUresult copy_1d(Order order, const End& to, const End& from, std::size_t bytes,
   return drive(
       Needs::device,
       [&](VirtualDevice& device) {
-        copy_in_order(device, order,
-                      {place(device, to, {bytes}), place(device, from, {bytes}), {bytes}});
+        transfer_in_order(
+            device, order,
+            CopyWork{place(device, to, {bytes}), place(device, from, {bytes}), {bytes}});
       },
       name);
 }
@@ -110,8 +113,6 @@ CUresult fill_2d(CUstream stream, CUdeviceptr to, std::size_t pitch, Value value
 CopyWork lanewise::cuda::copy_work(VirtualDevice& device, const CUDA_MEMCPY3D& given) {
   return work_3d(device, given);
 }
-
-#define LANEWISE_LIST(...) __VA_ARGS__
 
 // A copy, and its form that takes a stream.
 #define LANEWISE_COPY(blocking, in_stream, parameters, copy, ...)                      \

@@ -5,8 +5,6 @@
 
 #include <span>
 
-#include "cuda/runtime/entry.hpp"
-
 namespace lanewise::cuda {
 namespace {
 
@@ -15,13 +13,12 @@ void check_pitch(std::size_t pitch, std::size_t row_bytes, cudaError_t code) {
   throw Failure(code, fmt::format("a row has {} bytes, and the pitch is {}", row_bytes, pitch));
 }
 
-void copy_2d(VirtualDevice& device, Order order, void* to, std::size_t to_pitch, const void* from,
-             std::size_t from_pitch, const Box& box, cudaMemcpyKind kind) {
+CopyWork copy_2d(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
+                 const Box& box, cudaMemcpyKind kind) {
   check_pitch(to_pitch, box.width, cudaErrorInvalidPitchValue);
   check_pitch(from_pitch, box.width, cudaErrorInvalidPitchValue);
-  copy_in_order(device, order,
-                copy_work({.begin = to, .row_pitch = to_pitch},
-                          {.begin = from, .row_pitch = from_pitch}, box, kind));
+  return copy_work({.begin = to, .row_pitch = to_pitch}, {.begin = from, .row_pitch = from_pitch},
+                   box, kind);
 }
 
 Box box_of(cudaExtent extent) { return {extent.width, extent.height, extent.depth}; }
@@ -42,20 +39,17 @@ Placement place_in_array(VirtualDevice& device, cudaArray_t handle, cudaPos texe
   return array.place({checked_product(texel.x, array.texel_bytes()), texel.y, texel.z}, box);
 }
 
-void copy_3d_peer(VirtualDevice& device, Order order, const cudaMemcpy3DPeerParms& given) {
+CopyWork copy_3d_peer(VirtualDevice& device, const cudaMemcpy3DPeerParms& given) {
   require_device(given.dstDevice);
   require_device(given.srcDevice);
-  copy_in_order(
-      device, order,
-      copy_work(device, {given.srcArray, given.srcPos, given.srcPtr, given.dstArray, given.dstPos,
-                         given.dstPtr, given.extent, cudaMemcpyDeviceToDevice}));
+  return copy_work(device, {given.srcArray, given.srcPos, given.srcPtr, given.dstArray,
+                            given.dstPos, given.dstPtr, given.extent, cudaMemcpyDeviceToDevice});
 }
 
-void copy_peer(VirtualDevice& device, Order order, void* to, int to_device, const void* from,
-               int from_device, std::size_t bytes) {
+CopyWork copy_peer(void* to, int to_device, const void* from, int from_device, std::size_t bytes) {
   require_device(to_device);
   require_device(from_device);
-  copy_in_order(device, order, copy_work({to}, {from}, {bytes}, cudaMemcpyDeviceToDevice));
+  return copy_work({to}, {from}, {bytes}, cudaMemcpyDeviceToDevice);
 }
 
 Placement place_symbol(VirtualDevice& device, const void* symbol, std::size_t offset,
@@ -92,23 +86,25 @@ Placement place_operand(VirtualDevice& device, const cudaMemcpy3DOperand& operan
   return place_3d({given.ptr, pitch, box.width, rows}, {}, box, cudaErrorInvalidValue);
 }
 
-void fill_in_order(VirtualDevice& device, cudaStream_t stream, Placement to, int value,
-                   const Box& box) {
+FillWork fill_bytes(Placement to, int value, const Box& box) {
   to.on_device = true;
-  submit(device, stream, FillWork{to, box, static_cast<std::uint8_t>(value)});
+  return {to, box, static_cast<std::uint8_t>(value)};
 }
 
-void fill_3d(VirtualDevice& device, cudaStream_t stream, const cudaPitchedPtr& pitched, int value,
-             const Box& box) {
-  fill_in_order(device, stream, place_3d(pitched, {}, box, cudaErrorInvalidValue), value, box);
+FillWork fill_3d(const cudaPitchedPtr& pitched, int value, const Box& box) {
+  return fill_bytes(place_3d(pitched, {}, box, cudaErrorInvalidValue), value, box);
 }
 
 }  // namespace
 
-void copy_in_order(VirtualDevice& device, Order order, const CopyWork& work) {
+void transfer_in_order(VirtualDevice& device, Order order, const CopyWork& work) {
   if (order ? submit(device, *order, work) : run(device, nullptr, work)) return;
   // A copy to pageable memory is complete when it returns, even an asynchronous one.
   if (!order || !device.memory().find(work.to.begin)) device.report_fault();
+}
+
+void transfer_in_order(VirtualDevice& device, Order order, const FillWork& work) {
+  submit(device, order.value_or(nullptr), work);
 }
 
 CopyWork copy_work(Placement to, Placement from, const Box& box, cudaMemcpyKind kind) {
@@ -174,95 +170,36 @@ FillWork fill_work(const cudaMemsetParams& given) {
 
 using namespace lanewise::cuda;
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  return call([&](VirtualDevice& device) {
-    copy_in_order(device, kBlocking, copy_work({to}, {from}, {bytes}, kind));
-  });
-}
+LANEWISE_TRANSFER(cudaMemcpy, cudaMemcpyAsync,
+                  (void* to, const void* from, size_t bytes, cudaMemcpyKind kind),
+                  copy_work({to}, {from}, {bytes}, kind))
+LANEWISE_TRANSFER(cudaMemcpy2D, cudaMemcpy2DAsync,
+                  (void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                   size_t height, cudaMemcpyKind kind),
+                  copy_2d(to, to_pitch, from, from_pitch, {width, height}, kind))
+LANEWISE_TRANSFER(cudaMemcpy3D, cudaMemcpy3DAsync, (const cudaMemcpy3DParms* given),
+                  copy_work(device, pointee(given)))
+LANEWISE_TRANSFER(cudaMemcpy3DPeer, cudaMemcpy3DPeerAsync, (const cudaMemcpy3DPeerParms* given),
+                  copy_3d_peer(device, pointee(given)))
+LANEWISE_TRANSFER(cudaMemcpyPeer, cudaMemcpyPeerAsync,
+                  (void* to, int to_device, const void* from, int from_device, size_t bytes),
+                  copy_peer(to, to_device, from, from_device, bytes))
+LANEWISE_TRANSFER(cudaMemcpyToSymbol, cudaMemcpyToSymbolAsync,
+                  (const void* symbol, const void* from, size_t bytes, size_t offset,
+                   cudaMemcpyKind kind),
+                  copy_to_symbol(device, symbol, from, bytes, offset, kind))
+LANEWISE_TRANSFER(cudaMemcpyFromSymbol, cudaMemcpyFromSymbolAsync,
+                  (void* to, const void* symbol, size_t bytes, size_t offset, cudaMemcpyKind kind),
+                  copy_from_symbol(device, to, symbol, bytes, offset, kind))
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
-                            cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_in_order(device, stream, copy_work({to}, {from}, {bytes}, kind));
-  });
-}
-
-cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                         size_t width, size_t height, cudaMemcpyKind kind) {
-  return call([&](VirtualDevice& device) {
-    copy_2d(device, kBlocking, to, to_pitch, from, from_pitch, {width, height}, kind);
-  });
-}
-
-cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                              size_t width, size_t height, cudaMemcpyKind kind,
-                              cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_2d(device, stream, to, to_pitch, from, from_pitch, {width, height}, kind);
-  });
-}
-
-cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* given) {
-  return call([&](VirtualDevice& device) {
-    copy_in_order(device, kBlocking, copy_work(device, pointee(given)));
-  });
-}
-
-cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* given, cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_in_order(device, stream, copy_work(device, pointee(given)));
-  });
-}
-
-cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* given) {
-  return call([&](VirtualDevice& device) { copy_3d_peer(device, kBlocking, pointee(given)); });
-}
-
-cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* given, cudaStream_t stream) {
-  return call([&](VirtualDevice& device) { copy_3d_peer(device, stream, pointee(given)); });
-}
-
-cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device,
-                           size_t bytes) {
-  return call([&](VirtualDevice& device) {
-    copy_peer(device, kBlocking, to, to_device, from, from_device, bytes);
-  });
-}
-
-cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
-                                size_t bytes, cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_peer(device, stream, to, to_device, from, from_device, bytes);
-  });
-}
-
-cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
-                               cudaMemcpyKind kind) {
-  return call([&](VirtualDevice& device) {
-    copy_in_order(device, kBlocking, copy_to_symbol(device, symbol, from, bytes, offset, kind));
-  });
-}
-
-cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
-                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_in_order(device, stream, copy_to_symbol(device, symbol, from, bytes, offset, kind));
-  });
-}
-
-cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
-                                 cudaMemcpyKind kind) {
-  return call([&](VirtualDevice& device) {
-    copy_in_order(device, kBlocking, copy_from_symbol(device, to, symbol, bytes, offset, kind));
-  });
-}
-
-cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
-                                      cudaMemcpyKind kind, cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_in_order(device, stream, copy_from_symbol(device, to, symbol, bytes, offset, kind));
-  });
-}
+LANEWISE_TRANSFER(cudaMemset, cudaMemsetAsync, (void* to, int value, size_t bytes),
+                  fill_bytes({to}, value, {bytes}))
+LANEWISE_TRANSFER(cudaMemset2D, cudaMemset2DAsync,
+                  (void* to, size_t pitch, int value, size_t width, size_t height),
+                  fill_3d({to, pitch, width, height}, value, {width, height}))
+LANEWISE_TRANSFER(cudaMemset3D, cudaMemset3DAsync,
+                  (cudaPitchedPtr to, int value, cudaExtent extent),
+                  fill_3d(to, value, box_of(extent)))
 
 cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const size_t* bytes,
                                  size_t count, cudaMemcpyAttributes* attributes,
@@ -275,8 +212,8 @@ cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const
       require_access_order(set.srcAccessOrder);
     }
     for (std::size_t index = 0; index < count; ++index) {
-      copy_in_order(device, stream,
-                    copy_work({to[index]}, {from[index]}, {bytes[index]}, cudaMemcpyDefault));
+      transfer_in_order(device, stream,
+                        copy_work({to[index]}, {from[index]}, {bytes[index]}, cudaMemcpyDefault));
     }
   });
 }
@@ -289,39 +226,9 @@ cudaError_t cudaMemcpy3DBatchAsync(size_t count, cudaMemcpy3DBatchOp* copies,
       require_access_order(given.srcAccessOrder);
       const Box box = box_of(device, given.extent, array_of(given.dst), array_of(given.src));
       const std::size_t texel_bytes = box.width == 0 ? 1 : box.width / given.extent.width;
-      copy_in_order(device, stream,
-                    {place_operand(device, given.dst, box, texel_bytes),
-                     place_operand(device, given.src, box, texel_bytes), box});
+      transfer_in_order(device, stream,
+                        CopyWork{place_operand(device, given.dst, box, texel_bytes),
+                                 place_operand(device, given.src, box, texel_bytes), box});
     }
   });
-}
-
-cudaError_t cudaMemset(void* to, int value, size_t bytes) {
-  return call([&](VirtualDevice& device) { fill_in_order(device, nullptr, {to}, value, {bytes}); });
-}
-
-cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
-  return call([&](VirtualDevice& device) { fill_in_order(device, stream, {to}, value, {bytes}); });
-}
-
-cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t height) {
-  return call([&](VirtualDevice& device) {
-    fill_3d(device, nullptr, {to, pitch, width, height}, value, {width, height});
-  });
-}
-
-cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
-                              cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    fill_3d(device, stream, {to, pitch, width, height}, value, {width, height});
-  });
-}
-
-cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {
-  return call([&](VirtualDevice& device) { fill_3d(device, nullptr, to, value, box_of(extent)); });
-}
-
-cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent,
-                              cudaStream_t stream) {
-  return call([&](VirtualDevice& device) { fill_3d(device, stream, to, value, box_of(extent)); });
 }

@@ -7,6 +7,17 @@
 #include <optional>
 
 #include "cuda/device/work.hpp"
+#include "cuda/runtime/entry.hpp"
+
+// The entry point of a copy or a fill, and its form that takes a stream. `work` may use `device`
+// and the parameters.
+#define LANEWISE_TRANSFER(blocking, in_stream, parameters, work)                             \
+  cudaError_t blocking(LANEWISE_LIST parameters) {                                           \
+    return call([&](VirtualDevice& device) { transfer_in_order(device, kBlocking, work); }); \
+  }                                                                                          \
+  cudaError_t in_stream(LANEWISE_LIST parameters, cudaStream_t stream) {                     \
+    return call([&](VirtualDevice& device) { transfer_in_order(device, stream, work); });    \
+  }
 
 namespace lanewise::cuda {
 
@@ -14,7 +25,8 @@ namespace lanewise::cuda {
 using Order = std::optional<cudaStream_t>;
 inline constexpr Order kBlocking = std::nullopt;
 
-void copy_in_order(VirtualDevice& device, Order order, const CopyWork& work);
+void transfer_in_order(VirtualDevice& device, Order order, const CopyWork& work);
+void transfer_in_order(VirtualDevice& device, Order order, const FillWork& work);
 
 CopyWork copy_work(Placement to, Placement from, const Box& box, cudaMemcpyKind kind);
 CopyWork copy_work(VirtualDevice& device, const cudaMemcpy3DParms& given);

@@ -10,6 +10,9 @@
 #include "cuda/device/virtual_device.hpp"
 #include "support/function_ref.hpp"
 
+// A macro's argument that is a list in parentheses, without them.
+#define LANEWISE_LIST(...) __VA_ARGS__
+
 namespace lanewise::cuda {
 
 // The name of an entry point; by default, of the function that calls `call`.

@@ -119,8 +119,6 @@ Work node_work(VirtualDevice& device, cudaGraphNodeParams& given) {
 
 using namespace lanewise::cuda;
 
-#define LANEWISE_LIST(...) __VA_ARGS__
-
 // The three entry points of one kind of node. `work` may use `device` and the parameters.
 #define LANEWISE_NODE(add, set, set_in_executable, parameters, work)                             \
   cudaError_t add(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* dependencies, \

@@ -1,6 +1,4 @@
 // Entry points for CUDA arrays, their copies, and texture and surface objects.
-#include <algorithm>
-
 #include "cuda/runtime/copies.hpp"
 #include "cuda/runtime/entry.hpp"
 
@@ -21,25 +19,25 @@ End linear(const void* pointer, std::size_t pitch = 0) {
   return {.pointer = pointer, .pitch = pitch};
 }
 
-void copy_box(VirtualDevice& device, Order order, const End& to, const End& from, const Box& box,
-              cudaMemcpyKind kind) {
+CopyWork copy_box(VirtualDevice& device, const End& to, const End& from, const Box& box,
+                  cudaMemcpyKind kind) {
   const auto place = [&](const End& end) {
     return end.array != nullptr
                ? device.textures().array(end.array).place({end.x, end.y, 0}, box)
                : place_3d({const_cast<void*>(end.pointer), end.pitch, box.width, box.height}, {},
                           box);
   };
-  copy_in_order(device, order, copy_work(place(to), place(from), box, kind));
+  return copy_work(place(to), place(from), box, kind);
 }
 
 // These bytes run on from one row into the next, as an array's do in its memory.
-void copy_run(VirtualDevice& device, Order order, const End& to, const End& from, std::size_t bytes,
-              cudaMemcpyKind kind) {
+CopyWork copy_run(VirtualDevice& device, const End& to, const End& from, std::size_t bytes,
+                  cudaMemcpyKind kind) {
   const auto place = [&](const End& end) {
     return end.array != nullptr ? device.textures().array(end.array).place({end.x, end.y, 0}, {})
                                 : Placement{end.pointer};
   };
-  copy_in_order(device, order, copy_work(place(to), place(from), {bytes}, kind));
+  return copy_work(place(to), place(from), {bytes}, kind);
 }
 
 }  // namespace
@@ -112,69 +110,30 @@ cudaError_t cudaDeviceGetTexture1DLinearMaxWidth(size_t* texels,
   });
 }
 
-cudaError_t cudaMemcpy2DToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t pitch,
-                                size_t width, size_t height, cudaMemcpyKind kind) {
-  return call([&](VirtualDevice& device) {
-    copy_box(device, kBlocking, {to, x, y}, linear(from, pitch), {width, height}, kind);
-  });
-}
-
-cudaError_t cudaMemcpy2DToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from,
-                                     size_t pitch, size_t width, size_t height, cudaMemcpyKind kind,
-                                     cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_box(device, stream, {to, x, y}, linear(from, pitch), {width, height}, kind);
-  });
-}
-
-cudaError_t cudaMemcpy2DFromArray(void* to, size_t pitch, cudaArray_const_t from, size_t x,
-                                  size_t y, size_t width, size_t height, cudaMemcpyKind kind) {
-  return call([&](VirtualDevice& device) {
-    copy_box(device, kBlocking, linear(to, pitch), {from, x, y}, {width, height}, kind);
-  });
-}
-
-cudaError_t cudaMemcpy2DFromArrayAsync(void* to, size_t pitch, cudaArray_const_t from, size_t x,
-                                       size_t y, size_t width, size_t height, cudaMemcpyKind kind,
-                                       cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_box(device, stream, linear(to, pitch), {from, x, y}, {width, height}, kind);
-  });
-}
+LANEWISE_TRANSFER(cudaMemcpy2DToArray, cudaMemcpy2DToArrayAsync,
+                  (cudaArray_t to, size_t x, size_t y, const void* from, size_t pitch, size_t width,
+                   size_t height, cudaMemcpyKind kind),
+                  copy_box(device, {to, x, y}, linear(from, pitch), {width, height}, kind))
+LANEWISE_TRANSFER(cudaMemcpy2DFromArray, cudaMemcpy2DFromArrayAsync,
+                  (void* to, size_t pitch, cudaArray_const_t from, size_t x, size_t y, size_t width,
+                   size_t height, cudaMemcpyKind kind),
+                  copy_box(device, linear(to, pitch), {from, x, y}, {width, height}, kind))
+LANEWISE_TRANSFER(cudaMemcpyToArray, cudaMemcpyToArrayAsync,
+                  (cudaArray_t to, size_t x, size_t y, const void* from, size_t bytes,
+                   cudaMemcpyKind kind),
+                  copy_run(device, {to, x, y}, linear(from), bytes, kind))
+LANEWISE_TRANSFER(cudaMemcpyFromArray, cudaMemcpyFromArrayAsync,
+                  (void* to, cudaArray_const_t from, size_t x, size_t y, size_t bytes,
+                   cudaMemcpyKind kind),
+                  copy_run(device, linear(to), {from, x, y}, bytes, kind))
 
 cudaError_t cudaMemcpy2DArrayToArray(cudaArray_t to, size_t to_x, size_t to_y,
                                      cudaArray_const_t from, size_t from_x, size_t from_y,
                                      size_t width, size_t height, cudaMemcpyKind kind) {
   return call([&](VirtualDevice& device) {
-    copy_box(device, kBlocking, {to, to_x, to_y}, {from, from_x, from_y}, {width, height}, kind);
-  });
-}
-
-cudaError_t cudaMemcpyToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t bytes,
-                              cudaMemcpyKind kind) {
-  return call([&](VirtualDevice& device) {
-    copy_run(device, kBlocking, {to, x, y}, linear(from), bytes, kind);
-  });
-}
-
-cudaError_t cudaMemcpyToArrayAsync(cudaArray_t to, size_t x, size_t y, const void* from,
-                                   size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_run(device, stream, {to, x, y}, linear(from), bytes, kind);
-  });
-}
-
-cudaError_t cudaMemcpyFromArray(void* to, cudaArray_const_t from, size_t x, size_t y, size_t bytes,
-                                cudaMemcpyKind kind) {
-  return call([&](VirtualDevice& device) {
-    copy_run(device, kBlocking, linear(to), {from, x, y}, bytes, kind);
-  });
-}
-
-cudaError_t cudaMemcpyFromArrayAsync(void* to, cudaArray_const_t from, size_t x, size_t y,
-                                     size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
-  return call([&](VirtualDevice& device) {
-    copy_run(device, stream, linear(to), {from, x, y}, bytes, kind);
+    transfer_in_order(
+        device, kBlocking,
+        copy_box(device, {to, to_x, to_y}, {from, from_x, from_y}, {width, height}, kind));
   });
 }
 
@@ -182,7 +141,8 @@ cudaError_t cudaMemcpyArrayToArray(cudaArray_t to, size_t to_x, size_t to_y, cud
                                    size_t from_x, size_t from_y, size_t bytes,
                                    cudaMemcpyKind kind) {
   return call([&](VirtualDevice& device) {
-    copy_run(device, kBlocking, {to, to_x, to_y}, {from, from_x, from_y}, bytes, kind);
+    transfer_in_order(device, kBlocking,
+                      copy_run(device, {to, to_x, to_y}, {from, from_x, from_y}, bytes, kind));
   });
 }
 
