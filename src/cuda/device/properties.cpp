@@ -1,10 +1,8 @@
 #include "cuda/device/properties.hpp"
 
-#include <algorithm>
-#include <cstdint>
+#include <array>
 #include <limits>
 #include <string_view>
-#include <utility>
 
 #include "cuda/device/allocations.hpp"
 #include "cuda/device/failure.hpp"
@@ -30,136 +28,134 @@ int single_to_double_ratio(const model::Device& gpu) {
   return gpu.architecture < 80 ? 32 : 64;
 }
 
-void set_texture_limits(cudaDeviceProp& to) {
-  const auto set = [](int* field, std::initializer_list<int> limits) {
-    std::ranges::copy(limits, field);
+// Most figures can be asked for in two ways: as a field of the structure, and as an attribute.
+struct Description {
+  cudaDeviceProp properties{};
+  std::array<int, cudaDevAttrMax> attributes{};
+};
+
+Description describe_gpu(const model::Device& gpu) {
+  Description description;
+  cudaDeviceProp& to = description.properties;
+  const auto set = [&](cudaDeviceAttr attribute, int value, auto*... field) {
+    description.attributes[attribute] = value;
+    ((*field = value), ...);
   };
-  to.maxTexture1D = kMaxTextureWidth;
-  to.maxTexture1DMipmap = to.maxTextureCubemap = kMaxLayerSide;
-  to.maxSurface1D = to.maxSurfaceCubemap = kMaxLayerSide;
-  set(to.maxTexture2DLinear, {kMaxTextureWidth, kMaxPitchedHeight, kMaxTexturePitch});
-  set(to.maxTexture3DAlt, {kMaxDeepVolumeSide, kMaxDeepVolumeSide, kMaxDeepVolumeDepth});
-  for (int* field : {to.maxTexture2D, to.maxSurface2D}) {
-    set(field, {kMaxTextureWidth, kMaxTextureHeight});
-  }
-  for (int* field : {to.maxTexture2DMipmap, to.maxTexture2DGather}) {
-    set(field, {kMaxLayerSide, kMaxLayerSide});
-  }
-  for (int* field : {to.maxTexture3D, to.maxSurface3D}) {
-    set(field, {kMaxVolumeSide, kMaxVolumeSide, kMaxVolumeSide});
-  }
-  for (int* field : {to.maxTextureCubemapLayered, to.maxSurfaceCubemapLayered}) {
-    set(field, {kMaxLayerSide, kMaxCubemapLayers});
-  }
-  for (int* field : {to.maxTexture1DLayered, to.maxSurface1DLayered}) {
-    set(field, {kMaxLayerSide, kMaxLayers});
-  }
-  for (int* field : {to.maxTexture2DLayered, to.maxSurface2DLayered}) {
-    set(field, {kMaxLayerSide, kMaxLayerSide, kMaxLayers});
-  }
+  set(cudaDevAttrComputeCapabilityMajor, gpu.major(), &to.major);
+  set(cudaDevAttrComputeCapabilityMinor, gpu.minor(), &to.minor);
+  set(cudaDevAttrMultiProcessorCount, gpu.sm_count, &to.multiProcessorCount);
+  set(cudaDevAttrWarpSize, model::kWarpSize, &to.warpSize);
+  set(cudaDevAttrClockRate, gpu.boost_clock_mhz * 1000);
+  set(cudaDevAttrMemoryClockRate, gpu.memory_clock_mhz * 1000);
+  set(cudaDevAttrGlobalMemoryBusWidth, gpu.memory_bus_bits, &to.memoryBusWidth);
+  set(cudaDevAttrL2CacheSize, gpu.l2_bytes, &to.l2CacheSize);
+  set(cudaDevAttrMaxPersistingL2CacheSize, max_persisting_l2_bytes(gpu),
+      &to.persistingL2CacheMaxSize);
+  set(cudaDevAttrMaxAccessPolicyWindowSize, gpu.major() < 8 ? 0 : kMaxAccessPolicyWindow,
+      &to.accessPolicyMaxWindowSize);
+  set(cudaDevAttrMemSyncDomainCount, gpu.major() < 9 ? 1 : kHopperSyncDomains);
+  set(cudaDevAttrSingleToDoublePrecisionPerfRatio, single_to_double_ratio(gpu));
+
+  set(cudaDevAttrMaxThreadsPerBlock, gpu.max_threads_per_block, &to.maxThreadsPerBlock);
+  set(cudaDevAttrMaxBlockDimX, gpu.max_block_size[0], &to.maxThreadsDim[0]);
+  set(cudaDevAttrMaxBlockDimY, gpu.max_block_size[1], &to.maxThreadsDim[1]);
+  set(cudaDevAttrMaxBlockDimZ, gpu.max_block_size[2], &to.maxThreadsDim[2]);
+  set(cudaDevAttrMaxGridDimX, gpu.max_grid_size[0], &to.maxGridSize[0]);
+  set(cudaDevAttrMaxGridDimY, gpu.max_grid_size[1], &to.maxGridSize[1]);
+  set(cudaDevAttrMaxGridDimZ, gpu.max_grid_size[2], &to.maxGridSize[2]);
+  set(cudaDevAttrMaxThreadsPerMultiProcessor, gpu.max_threads_per_sm,
+      &to.maxThreadsPerMultiProcessor);
+  set(cudaDevAttrMaxBlocksPerMultiprocessor, gpu.max_blocks_per_sm, &to.maxBlocksPerMultiProcessor);
+  set(cudaDevAttrMaxRegistersPerBlock, gpu.registers_per_block, &to.regsPerBlock);
+  set(cudaDevAttrMaxRegistersPerMultiprocessor, gpu.registers_per_sm, &to.regsPerMultiprocessor);
+  set(cudaDevAttrMaxSharedMemoryPerBlock, gpu.shared_bytes_per_block, &to.sharedMemPerBlock);
+  set(cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu.shared_bytes_per_block_opt_in,
+      &to.sharedMemPerBlockOptin);
+  set(cudaDevAttrMaxSharedMemoryPerMultiprocessor, gpu.shared_bytes_per_sm,
+      &to.sharedMemPerMultiprocessor);
+  set(cudaDevAttrReservedSharedMemoryPerBlock, gpu.reserved_shared_bytes_per_block,
+      &to.reservedSharedMemPerBlock);
+  set(cudaDevAttrTotalConstantMemory, gpu.constant_bytes, &to.totalConstMem);
+
+  set(cudaDevAttrMaxPitch, std::numeric_limits<int>::max(), &to.memPitch);
+  set(cudaDevAttrTextureAlignment, kAllocationAlignment, &to.textureAlignment);
+  set(cudaDevAttrSurfaceAlignment, kAllocationAlignment, &to.surfaceAlignment);
+  set(cudaDevAttrTexturePitchAlignment, kTexturePitchAlignment, &to.texturePitchAlignment);
+  set(cudaDevAttrAsyncEngineCount, kCopyEngines, &to.asyncEngineCount);
+  set(cudaDevAttrNumaId, -1, &to.deviceNumaId);
+
+  set(cudaDevAttrPciBusId, 1, &to.pciBusID);
+  set(cudaDevAttrGpuOverlap, 1);
+  set(cudaDevAttrConcurrentKernels, 1, &to.concurrentKernels);
+  set(cudaDevAttrCanMapHostMemory, 1, &to.canMapHostMemory);
+  set(cudaDevAttrUnifiedAddressing, 1, &to.unifiedAddressing);
+  set(cudaDevAttrStreamPrioritiesSupported, 1, &to.streamPrioritiesSupported);
+  set(cudaDevAttrGlobalL1CacheSupported, 1, &to.globalL1CacheSupported);
+  set(cudaDevAttrLocalL1CacheSupported, 1, &to.localL1CacheSupported);
+  set(cudaDevAttrManagedMemory, 1, &to.managedMemory);
+  set(cudaDevAttrConcurrentManagedAccess, 1, &to.concurrentManagedAccess);
+  set(cudaDevAttrComputePreemptionSupported, 1, &to.computePreemptionSupported);
+  set(cudaDevAttrCanUseHostPointerForRegisteredMem, 1, &to.canUseHostPointerForRegisteredMem);
+  set(cudaDevAttrCooperativeLaunch, 1, &to.cooperativeLaunch);
+  set(cudaDevAttrHostRegisterSupported, 1, &to.hostRegisterSupported);
+  set(cudaDevAttrHostRegisterReadOnlySupported, 1, &to.hostRegisterReadOnlySupported);
+  set(cudaDevAttrMemoryPoolsSupported, 1, &to.memoryPoolsSupported);
+
+  set(cudaDevAttrMaxTexture1DWidth, kMaxTextureWidth, &to.maxTexture1D);
+  set(cudaDevAttrMaxTexture2DWidth, kMaxTextureWidth, &to.maxTexture2D[0]);
+  set(cudaDevAttrMaxTexture2DHeight, kMaxTextureHeight, &to.maxTexture2D[1]);
+  set(cudaDevAttrMaxTexture3DWidth, kMaxVolumeSide, &to.maxTexture3D[0]);
+  set(cudaDevAttrMaxTexture3DHeight, kMaxVolumeSide, &to.maxTexture3D[1]);
+  set(cudaDevAttrMaxTexture3DDepth, kMaxVolumeSide, &to.maxTexture3D[2]);
+  set(cudaDevAttrMaxTexture1DLayeredWidth, kMaxLayerSide, &to.maxTexture1DLayered[0]);
+  set(cudaDevAttrMaxTexture1DLayeredLayers, kMaxLayers, &to.maxTexture1DLayered[1]);
+  set(cudaDevAttrMaxTexture2DLayeredWidth, kMaxLayerSide, &to.maxTexture2DLayered[0]);
+  set(cudaDevAttrMaxTexture2DLayeredHeight, kMaxLayerSide, &to.maxTexture2DLayered[1]);
+  set(cudaDevAttrMaxTexture2DLayeredLayers, kMaxLayers, &to.maxTexture2DLayered[2]);
+  set(cudaDevAttrMaxTextureCubemapWidth, kMaxLayerSide, &to.maxTextureCubemap);
+  set(cudaDevAttrMaxTextureCubemapLayeredWidth, kMaxLayerSide, &to.maxTextureCubemapLayered[0]);
+  set(cudaDevAttrMaxTextureCubemapLayeredLayers, kMaxCubemapLayers,
+      &to.maxTextureCubemapLayered[1]);
+  set(cudaDevAttrMaxTexture1DMipmappedWidth, kMaxLayerSide, &to.maxTexture1DMipmap);
+  set(cudaDevAttrMaxTexture2DMipmappedWidth, kMaxLayerSide, &to.maxTexture2DMipmap[0]);
+  set(cudaDevAttrMaxTexture2DMipmappedHeight, kMaxLayerSide, &to.maxTexture2DMipmap[1]);
+  set(cudaDevAttrMaxTexture2DGatherWidth, kMaxLayerSide, &to.maxTexture2DGather[0]);
+  set(cudaDevAttrMaxTexture2DGatherHeight, kMaxLayerSide, &to.maxTexture2DGather[1]);
+  set(cudaDevAttrMaxTexture1DLinearWidth, kMaxBufferTexels);
+  set(cudaDevAttrMaxTexture2DLinearWidth, kMaxTextureWidth, &to.maxTexture2DLinear[0]);
+  set(cudaDevAttrMaxTexture2DLinearHeight, kMaxPitchedHeight, &to.maxTexture2DLinear[1]);
+  set(cudaDevAttrMaxTexture2DLinearPitch, kMaxTexturePitch, &to.maxTexture2DLinear[2]);
+  set(cudaDevAttrMaxTexture3DWidthAlt, kMaxDeepVolumeSide, &to.maxTexture3DAlt[0]);
+  set(cudaDevAttrMaxTexture3DHeightAlt, kMaxDeepVolumeSide, &to.maxTexture3DAlt[1]);
+  set(cudaDevAttrMaxTexture3DDepthAlt, kMaxDeepVolumeDepth, &to.maxTexture3DAlt[2]);
+
+  set(cudaDevAttrMaxSurface1DWidth, kMaxLayerSide, &to.maxSurface1D);
+  set(cudaDevAttrMaxSurface2DWidth, kMaxTextureWidth, &to.maxSurface2D[0]);
+  set(cudaDevAttrMaxSurface2DHeight, kMaxTextureHeight, &to.maxSurface2D[1]);
+  set(cudaDevAttrMaxSurface3DWidth, kMaxVolumeSide, &to.maxSurface3D[0]);
+  set(cudaDevAttrMaxSurface3DHeight, kMaxVolumeSide, &to.maxSurface3D[1]);
+  set(cudaDevAttrMaxSurface3DDepth, kMaxVolumeSide, &to.maxSurface3D[2]);
+  set(cudaDevAttrMaxSurface1DLayeredWidth, kMaxLayerSide, &to.maxSurface1DLayered[0]);
+  set(cudaDevAttrMaxSurface1DLayeredLayers, kMaxLayers, &to.maxSurface1DLayered[1]);
+  set(cudaDevAttrMaxSurface2DLayeredWidth, kMaxLayerSide, &to.maxSurface2DLayered[0]);
+  set(cudaDevAttrMaxSurface2DLayeredHeight, kMaxLayerSide, &to.maxSurface2DLayered[1]);
+  set(cudaDevAttrMaxSurface2DLayeredLayers, kMaxLayers, &to.maxSurface2DLayered[2]);
+  set(cudaDevAttrMaxSurfaceCubemapWidth, kMaxLayerSide, &to.maxSurfaceCubemap);
+  set(cudaDevAttrMaxSurfaceCubemapLayeredWidth, kMaxLayerSide, &to.maxSurfaceCubemapLayered[0]);
+  set(cudaDevAttrMaxSurfaceCubemapLayeredLayers, kMaxCubemapLayers,
+      &to.maxSurfaceCubemapLayered[1]);
+
+  to.totalGlobalMem = gpu.memory_bytes;
+  gpu.product.copy(to.name, sizeof to.name - 1);
+  std::string_view("Lanewise virtual").copy(to.uuid.bytes, sizeof to.uuid.bytes);
+  return description;
 }
 
 }  // namespace
 
 int attribute_of(const model::Device& gpu, cudaDeviceAttr attribute) {
-  switch (attribute) {
-    case cudaDevAttrComputeCapabilityMajor: return gpu.major();
-    case cudaDevAttrComputeCapabilityMinor: return gpu.minor();
-    case cudaDevAttrMultiProcessorCount: return gpu.sm_count;
-    case cudaDevAttrWarpSize: return model::kWarpSize;
-    case cudaDevAttrClockRate: return gpu.boost_clock_mhz * 1000;
-    case cudaDevAttrMemoryClockRate: return gpu.memory_clock_mhz * 1000;
-    case cudaDevAttrGlobalMemoryBusWidth: return gpu.memory_bus_bits;
-    case cudaDevAttrL2CacheSize: return gpu.l2_bytes;
-    case cudaDevAttrMaxPersistingL2CacheSize: return max_persisting_l2_bytes(gpu);
-    case cudaDevAttrMaxAccessPolicyWindowSize: return gpu.major() < 8 ? 0 : kMaxAccessPolicyWindow;
-    case cudaDevAttrMemSyncDomainCount: return gpu.major() < 9 ? 1 : kHopperSyncDomains;
-    case cudaDevAttrSingleToDoublePrecisionPerfRatio: return single_to_double_ratio(gpu);
-
-    case cudaDevAttrMaxThreadsPerBlock: return gpu.max_threads_per_block;
-    case cudaDevAttrMaxBlockDimX: return gpu.max_block_size[0];
-    case cudaDevAttrMaxBlockDimY: return gpu.max_block_size[1];
-    case cudaDevAttrMaxBlockDimZ: return gpu.max_block_size[2];
-    case cudaDevAttrMaxGridDimX: return gpu.max_grid_size[0];
-    case cudaDevAttrMaxGridDimY: return gpu.max_grid_size[1];
-    case cudaDevAttrMaxGridDimZ: return gpu.max_grid_size[2];
-    case cudaDevAttrMaxThreadsPerMultiProcessor: return gpu.max_threads_per_sm;
-    case cudaDevAttrMaxBlocksPerMultiprocessor: return gpu.max_blocks_per_sm;
-    case cudaDevAttrMaxRegistersPerBlock: return gpu.registers_per_block;
-    case cudaDevAttrMaxRegistersPerMultiprocessor: return gpu.registers_per_sm;
-    case cudaDevAttrMaxSharedMemoryPerBlock: return gpu.shared_bytes_per_block;
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return gpu.shared_bytes_per_block_opt_in;
-    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: return gpu.shared_bytes_per_sm;
-    case cudaDevAttrReservedSharedMemoryPerBlock: return gpu.reserved_shared_bytes_per_block;
-    case cudaDevAttrTotalConstantMemory: return gpu.constant_bytes;
-
-    case cudaDevAttrMaxPitch: return std::numeric_limits<int>::max();
-    case cudaDevAttrTextureAlignment:
-    case cudaDevAttrSurfaceAlignment: return kAllocationAlignment;
-    case cudaDevAttrTexturePitchAlignment: return kTexturePitchAlignment;
-    case cudaDevAttrAsyncEngineCount: return kCopyEngines;
-    case cudaDevAttrNumaId: return -1;
-
-    case cudaDevAttrMaxTexture1DLinearWidth: return kMaxBufferTexels;
-    case cudaDevAttrMaxTexture2DLinearHeight: return kMaxPitchedHeight;
-    case cudaDevAttrMaxTexture2DLinearPitch: return kMaxTexturePitch;
-    case cudaDevAttrMaxTexture3DWidthAlt:
-    case cudaDevAttrMaxTexture3DHeightAlt: return kMaxDeepVolumeSide;
-    case cudaDevAttrMaxTexture3DDepthAlt: return kMaxDeepVolumeDepth;
-    case cudaDevAttrMaxTextureCubemapLayeredLayers:
-    case cudaDevAttrMaxSurfaceCubemapLayeredLayers: return kMaxCubemapLayers;
-    case cudaDevAttrMaxTexture1DWidth:
-    case cudaDevAttrMaxTexture2DWidth:
-    case cudaDevAttrMaxTexture2DLinearWidth:
-    case cudaDevAttrMaxSurface2DWidth: return kMaxTextureWidth;
-    case cudaDevAttrMaxTexture2DHeight:
-    case cudaDevAttrMaxSurface2DHeight: return kMaxTextureHeight;
-    case cudaDevAttrMaxTexture3DWidth:
-    case cudaDevAttrMaxTexture3DHeight:
-    case cudaDevAttrMaxTexture3DDepth:
-    case cudaDevAttrMaxSurface3DWidth:
-    case cudaDevAttrMaxSurface3DHeight:
-    case cudaDevAttrMaxSurface3DDepth: return kMaxVolumeSide;
-    case cudaDevAttrMaxTexture1DLayeredWidth:
-    case cudaDevAttrMaxTexture1DMipmappedWidth:
-    case cudaDevAttrMaxTexture2DLayeredWidth:
-    case cudaDevAttrMaxTexture2DLayeredHeight:
-    case cudaDevAttrMaxTexture2DMipmappedWidth:
-    case cudaDevAttrMaxTexture2DMipmappedHeight:
-    case cudaDevAttrMaxTexture2DGatherWidth:
-    case cudaDevAttrMaxTexture2DGatherHeight:
-    case cudaDevAttrMaxTextureCubemapWidth:
-    case cudaDevAttrMaxTextureCubemapLayeredWidth:
-    case cudaDevAttrMaxSurface1DWidth:
-    case cudaDevAttrMaxSurface1DLayeredWidth:
-    case cudaDevAttrMaxSurface2DLayeredWidth:
-    case cudaDevAttrMaxSurface2DLayeredHeight:
-    case cudaDevAttrMaxSurfaceCubemapWidth:
-    case cudaDevAttrMaxSurfaceCubemapLayeredWidth: return kMaxLayerSide;
-    case cudaDevAttrMaxTexture1DLayeredLayers:
-    case cudaDevAttrMaxTexture2DLayeredLayers:
-    case cudaDevAttrMaxSurface1DLayeredLayers:
-    case cudaDevAttrMaxSurface2DLayeredLayers: return kMaxLayers;
-
-    case cudaDevAttrPciBusId:
-    case cudaDevAttrGpuOverlap:
-    case cudaDevAttrConcurrentKernels:
-    case cudaDevAttrCanMapHostMemory:
-    case cudaDevAttrUnifiedAddressing:
-    case cudaDevAttrStreamPrioritiesSupported:
-    case cudaDevAttrGlobalL1CacheSupported:
-    case cudaDevAttrLocalL1CacheSupported:
-    case cudaDevAttrManagedMemory:
-    case cudaDevAttrConcurrentManagedAccess:
-    case cudaDevAttrComputePreemptionSupported:
-    case cudaDevAttrCanUseHostPointerForRegisteredMem:
-    case cudaDevAttrCooperativeLaunch:
-    case cudaDevAttrHostRegisterSupported:
-    case cudaDevAttrHostRegisterReadOnlySupported:
-    case cudaDevAttrMemoryPoolsSupported: return 1;
-
-    default: require(attribute > 0 && attribute < cudaDevAttrMax); return 0;
-  }
+  require(attribute > 0 && attribute < cudaDevAttrMax);
+  return describe_gpu(gpu).attributes[attribute];
 }
 
 void check_window(const model::Device& gpu, const cudaAccessPolicyWindow& window) {
@@ -168,65 +164,6 @@ void check_window(const model::Device& gpu, const cudaAccessPolicyWindow& window
   require(window.num_bytes <= most && window.missProp != cudaAccessPropertyPersisting);
 }
 
-cudaDeviceProp properties_of(const model::Device& gpu) {
-  using Properties = cudaDeviceProp;
-  static constexpr std::pair<int Properties::*, cudaDeviceAttr> kNumbers[] = {
-      {&Properties::major, cudaDevAttrComputeCapabilityMajor},
-      {&Properties::minor, cudaDevAttrComputeCapabilityMinor},
-      {&Properties::multiProcessorCount, cudaDevAttrMultiProcessorCount},
-      {&Properties::warpSize, cudaDevAttrWarpSize},
-      {&Properties::memoryBusWidth, cudaDevAttrGlobalMemoryBusWidth},
-      {&Properties::l2CacheSize, cudaDevAttrL2CacheSize},
-      {&Properties::persistingL2CacheMaxSize, cudaDevAttrMaxPersistingL2CacheSize},
-      {&Properties::accessPolicyMaxWindowSize, cudaDevAttrMaxAccessPolicyWindowSize},
-      {&Properties::maxThreadsPerBlock, cudaDevAttrMaxThreadsPerBlock},
-      {&Properties::maxThreadsPerMultiProcessor, cudaDevAttrMaxThreadsPerMultiProcessor},
-      {&Properties::maxBlocksPerMultiProcessor, cudaDevAttrMaxBlocksPerMultiprocessor},
-      {&Properties::regsPerBlock, cudaDevAttrMaxRegistersPerBlock},
-      {&Properties::regsPerMultiprocessor, cudaDevAttrMaxRegistersPerMultiprocessor},
-      {&Properties::asyncEngineCount, cudaDevAttrAsyncEngineCount},
-      {&Properties::deviceNumaId, cudaDevAttrNumaId},
-      {&Properties::pciBusID, cudaDevAttrPciBusId},
-      {&Properties::concurrentKernels, cudaDevAttrConcurrentKernels},
-      {&Properties::canMapHostMemory, cudaDevAttrCanMapHostMemory},
-      {&Properties::unifiedAddressing, cudaDevAttrUnifiedAddressing},
-      {&Properties::streamPrioritiesSupported, cudaDevAttrStreamPrioritiesSupported},
-      {&Properties::globalL1CacheSupported, cudaDevAttrGlobalL1CacheSupported},
-      {&Properties::localL1CacheSupported, cudaDevAttrLocalL1CacheSupported},
-      {&Properties::managedMemory, cudaDevAttrManagedMemory},
-      {&Properties::concurrentManagedAccess, cudaDevAttrConcurrentManagedAccess},
-      {&Properties::computePreemptionSupported, cudaDevAttrComputePreemptionSupported},
-      {&Properties::canUseHostPointerForRegisteredMem,
-       cudaDevAttrCanUseHostPointerForRegisteredMem},
-      {&Properties::cooperativeLaunch, cudaDevAttrCooperativeLaunch},
-      {&Properties::hostRegisterSupported, cudaDevAttrHostRegisterSupported},
-      {&Properties::hostRegisterReadOnlySupported, cudaDevAttrHostRegisterReadOnlySupported},
-      {&Properties::memoryPoolsSupported, cudaDevAttrMemoryPoolsSupported},
-  };
-  static constexpr std::pair<std::size_t Properties::*, cudaDeviceAttr> kSizes[] = {
-      {&Properties::sharedMemPerBlock, cudaDevAttrMaxSharedMemoryPerBlock},
-      {&Properties::sharedMemPerBlockOptin, cudaDevAttrMaxSharedMemoryPerBlockOptin},
-      {&Properties::sharedMemPerMultiprocessor, cudaDevAttrMaxSharedMemoryPerMultiprocessor},
-      {&Properties::reservedSharedMemPerBlock, cudaDevAttrReservedSharedMemoryPerBlock},
-      {&Properties::totalConstMem, cudaDevAttrTotalConstantMemory},
-      {&Properties::memPitch, cudaDevAttrMaxPitch},
-      {&Properties::textureAlignment, cudaDevAttrTextureAlignment},
-      {&Properties::texturePitchAlignment, cudaDevAttrTexturePitchAlignment},
-      {&Properties::surfaceAlignment, cudaDevAttrSurfaceAlignment},
-  };
-
-  Properties properties{};
-  for (const auto& [field, attribute] : kNumbers) properties.*field = attribute_of(gpu, attribute);
-  for (const auto& [field, attribute] : kSizes) properties.*field = attribute_of(gpu, attribute);
-  for (std::size_t axis = 0; axis < gpu.max_block_size.size(); ++axis) {
-    properties.maxThreadsDim[axis] = gpu.max_block_size[axis];
-    properties.maxGridSize[axis] = gpu.max_grid_size[axis];
-  }
-  set_texture_limits(properties);
-  properties.totalGlobalMem = gpu.memory_bytes;
-  gpu.product.copy(properties.name, sizeof properties.name - 1);
-  std::string_view("Lanewise virtual").copy(properties.uuid.bytes, sizeof properties.uuid.bytes);
-  return properties;
-}
+cudaDeviceProp properties_of(const model::Device& gpu) { return describe_gpu(gpu).properties; }
 
 }  // namespace lanewise::cuda
