@@ -7,9 +7,6 @@
 namespace lanewise::cuda {
 namespace {
 
-constexpr std::uint64_t kPageBytes = 4096;
-constexpr cudaMemLocation kNowhere{cudaMemLocationTypeInvalid, cudaInvalidDeviceId};
-
 template <typename Value>
 void assign(std::span<PageAdvice> pages, Value PageAdvice::* field, Value value) {
   for (PageAdvice& page : pages) page.*field = value;
@@ -64,15 +61,6 @@ cudaMemLocation checked_location(cudaMemLocation location) {
     case cudaMemLocationTypeHostNumaCurrent: return {cudaMemLocationTypeHostNuma, 0};
     default: throw Failure(cudaErrorInvalidValue);
   }
-}
-
-RegionAdvice::RegionAdvice(const engine::Region& region)
-    : begin_(region.begin), pages_((region.size + kPageBytes - 1) / kPageBytes) {}
-
-std::span<PageAdvice> RegionAdvice::pages(std::uint64_t address, std::size_t bytes) {
-  const std::uint64_t first = (address - begin_) / kPageBytes;
-  const std::uint64_t last = (address - begin_ + bytes - 1) / kPageBytes;
-  return std::span(pages_).subspan(first, last - first + 1);
 }
 
 void advise(std::span<PageAdvice> pages, cudaMemoryAdvise advice, cudaMemLocation location) {

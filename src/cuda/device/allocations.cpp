@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <vector>
 
 #include "cuda/device/contexts.hpp"
 #include "cuda/device/failure.hpp"
+#include "support/align.hpp"
 
 namespace lanewise::cuda {
 
@@ -141,7 +141,12 @@ std::span<PageAdvice> Allocations::managed_pages(const void* begin, std::size_t 
   const auto region = memory_.find(address);
   require(region && region->kind == MemoryKind::managed);
   require(bytes != 0 && bytes <= region->end() - address);
-  return advice_.try_emplace(start_of(*region), *region).first->second.pages(address, bytes);
+  std::vector<PageAdvice>& pages = advice_[start_of(*region)];
+  pages.resize(divide_up(region->size, kHostPageBytes));
+  const std::uint64_t offset = address - region->begin;
+  return std::span(pages)
+      .first(divide_up(offset + bytes, kHostPageBytes))
+      .subspan(offset / kHostPageBytes);
 }
 
 }  // namespace lanewise::cuda

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "cuda/device/advice.hpp"
 #include "engine/memory.hpp"
@@ -86,7 +87,7 @@ class Allocations {
   std::uint64_t last_serial_ = 0;
   engine::DeviceMemory memory_;
   std::map<const void*, Allocation> allocations_;
-  std::map<const void*, RegionAdvice> advice_;
+  std::map<const void*, std::vector<PageAdvice>> advice_;
 };
 
 }  // namespace lanewise::cuda
