@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <utility>
 
-#include "cuda/device/contexts.hpp"
 #include "cuda/device/registry.hpp"
 #include "ptx/printer.hpp"
 #include "support/file.hpp"
@@ -70,10 +69,11 @@ Libraries& Libraries::instance() {
   return *libraries;
 }
 
-void* Libraries::load(VirtualDevice& device, Texts texts) {
+void* Libraries::load(VirtualDevice& device, Texts texts, const void* context) {
   Library library{std::make_shared<Module>(
       [texts = std::move(texts)](std::uint32_t) mutable { return std::move(texts); })};
-  for (const ptx::Function& function : library.module->definition(device).functions) {
+  library.context = context;
+  for (const ptx::Function& function : library.module->program(device).module().functions) {
     if (!function.is_kernel) continue;
     void* kernel = library.kernels[function.name] = new_handle();
     Registry::instance().add_kernel(kernel, {library.module, function.name.c_str()});
@@ -94,10 +94,6 @@ void Libraries::reset(const void* context) {
     if (library.context == context) owned.push_back(handle);
   }
   for (const void* handle : owned) unload(handle);
-}
-
-void Libraries::tie_to_context(const void* library) {
-  libraries_.at(library).context = Contexts::current();
 }
 
 void* Libraries::kernel(const void* library, const char* name) const {
@@ -126,7 +122,7 @@ void* Libraries::library_of(const void* kernel) const {
 engine::Region Libraries::variable(VirtualDevice& device, const void* library,
                                    const char* name) const {
   require(name != nullptr);
-  const auto region = at(library).module->find_variable(device, name);
+  const auto region = at(library).module->program(device).variable(name);
   require(region.has_value(), cudaErrorSymbolNotFound);
   return *region;
 }

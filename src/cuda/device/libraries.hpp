@@ -2,8 +2,6 @@
 // function and a kernel, since code belongs to no context.
 #pragma once
 
-#include <cstddef>
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
@@ -31,11 +29,10 @@ class Libraries {
  public:
   static Libraries& instance();  // guarded by the device's mutex
 
-  // Throws Refusal for PTX that cannot be read.
-  void* load(VirtualDevice& device, Texts texts);
+  // Throws Refusal for PTX that cannot be read. A module has a context, and goes with it.
+  void* load(VirtualDevice& device, Texts texts, const void* context = nullptr);
   void unload(const void* library);
   void reset(const void* context);  // unloads its modules
-  void tie_to_context(const void* library);
 
   // Kernels' handles are known to the Registry. An unknown name is cudaErrorSymbolNotFound.
   void* kernel(const void* library, const char* name) const;

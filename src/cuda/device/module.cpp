@@ -10,6 +10,7 @@
 #include "cuda/device/device_runtime.hpp"
 #include "cuda/device/failure.hpp"
 #include "profile/session.hpp"
+#include "ptx/predicates.hpp"
 #include "ptx/printer.hpp"
 
 namespace lanewise::cuda {
@@ -50,10 +51,8 @@ Function function_of(const engine::Kernel& kernel) {
     function.uses_heap |= reached.name == "malloc" || reached.name == "free";
     for (const ptx::BasicBlock& block : reached.blocks) {
       for (const ptx::Instruction& instruction : block.instructions) {
-        if (instruction.opcode != ptx::Opcode::call) continue;
-        const ptx::Operand& callee = instruction.operands[1];
-        if (callee.kind == ptx::Operand::Kind::function && seen.insert(callee.id).second)
-          left.push_back(callee.id);
+        const ptx::FunctionId callee = ptx::direct_callee(instruction);
+        if (callee != ptx::kNone && seen.insert(callee).second) left.push_back(callee);
       }
     }
   }
@@ -90,15 +89,8 @@ Function& Module::function(VirtualDevice& device, const std::string& name) {
   }
 }
 
-const ptx::Module& Module::definition(VirtualDevice& device) { return program(device).module(); }
-
-std::optional<engine::Region> Module::find_variable(VirtualDevice& device,
-                                                    const std::string& name) {
-  return program(device).variable(name);
-}
-
 engine::Region Module::variable(VirtualDevice& device, const std::string& name) {
-  const auto region = find_variable(device, name);
+  const auto region = program(device).variable(name);
   if (!region) throw Failure(cudaErrorInvalidSymbol, "the PTX has no variable " + name);
   return *region;
 }

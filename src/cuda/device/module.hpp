@@ -33,17 +33,14 @@ class Module {
   explicit Module(Source source) : source_(std::move(source)) {}
 
   // Each throws Refusal if the code cannot be loaded or run.
+  engine::Program& program(VirtualDevice& device);
   Function& function(VirtualDevice& device, const std::string& name);
   engine::Region variable(VirtualDevice& device, const std::string& name);
-  std::optional<engine::Region> find_variable(VirtualDevice& device, const std::string& name);
-  const ptx::Module& definition(VirtualDevice& device);
 
   // Variables and function attributes get their first values again.
   void reset();
 
  private:
-  engine::Program& program(VirtualDevice& device);
-
   Source source_;
   std::shared_ptr<engine::Program> program_;
   std::optional<Refusal> refusal_;

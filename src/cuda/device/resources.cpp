@@ -6,27 +6,23 @@
 
 #include "cuda/device/failure.hpp"
 #include "model/occupancy.hpp"
+#include "support/align.hpp"
 
 namespace lanewise::cuda {
 namespace {
 
 constexpr std::uint32_t kMinRegisters = 8;
 
-std::uint32_t round_up(std::uint32_t value, std::uint32_t unit) {
-  return (value + unit - 1) / unit * unit;
-}
-
 // Only ptxas knows the real count. This is the PTX's own pressure, capped as ptxas caps it for
 // launch bounds. Without bounds the cap is that of the largest block, so that an estimate never
 // makes a launch fail.
 std::uint32_t estimate_registers(const model::Device& gpu, const Function& function) {
   const ptx::Function& definition = function.kernel->definition();
-  const std::uint32_t block_warps =
-      round_up(max_block_threads(gpu, function), model::kWarpSize) / model::kWarpSize;
+  const std::uint32_t block_warps = divide_up(max_block_threads(gpu, function), model::kWarpSize);
   const std::uint32_t blocks =
       std::clamp(definition.min_blocks_per_sm.value_or(1), 1U, gpu.max_blocks_per_sm);
   const std::uint32_t warps =
-      round_up(std::min(block_warps * blocks, gpu.max_warps_per_sm()), gpu.partitions_per_sm);
+      align_up(std::min(block_warps * blocks, gpu.max_warps_per_sm()), gpu.partitions_per_sm);
   const std::uint32_t per_warp = std::min(gpu.registers_per_sm, gpu.registers_per_block) / warps /
                                  gpu.register_allocation_unit * gpu.register_allocation_unit;
   return std::min({std::max(function.kernel->live_registers, kMinRegisters),

@@ -12,7 +12,6 @@
 #include "cuda/driver/entry.hpp"
 #include "cuda/runtime/launches.hpp"
 #include "cuda/runtime/libraries.hpp"
-#include "model/occupancy.hpp"
 
 using namespace lanewise::cuda;
 
@@ -30,9 +29,8 @@ HandleTable<Link>& links() {
 }
 
 CUmodule load(VirtualDevice& device, Texts texts) {
-  void* library = Libraries::instance().load(device, std::move(texts));
-  Libraries::instance().tie_to_context(library);
-  return static_cast<CUmodule>(library);
+  return static_cast<CUmodule>(
+      Libraries::instance().load(device, std::move(texts), Contexts::current()));
 }
 
 void add_input(CUlinkState state, CUjitInputType type, lanewise::FunctionRef<Texts()> read) {
