@@ -34,7 +34,7 @@ Placement place(VirtualDevice& device, const End& end, const Box& box) {
 }
 
 template <typename Given>
-CopyWork work_3d(VirtualDevice& device, const Given& g) {
+CopyWork described_copy(VirtualDevice& device, const Given& g) {
   const Box box{g.WidthInBytes, g.Height, g.Depth};
   const End to{
       g.dstMemoryType, g.dstHost,  g.dstDevice, g.dstArray, {g.dstXInBytes, g.dstY, g.dstZ},
@@ -45,37 +45,27 @@ CopyWork work_3d(VirtualDevice& device, const Given& g) {
   return {place(device, to, box), place(device, from, box), box};
 }
 
+CopyWork described_copy(VirtualDevice& device, const CUDA_MEMCPY2D& g) {
+  const Box box{g.WidthInBytes, g.Height};
+  const End to{g.dstMemoryType,         g.dstHost, g.dstDevice, g.dstArray,
+               {g.dstXInBytes, g.dstY}, g.dstPitch};
+  const End from{g.srcMemoryType,         g.srcHost, g.srcDevice, g.srcArray,
+                 {g.srcXInBytes, g.srcY}, g.srcPitch};
+  return {place(device, to, box), place(device, from, box), box};
+}
+
 template <typename Given>
-CUresult copy_3d(Order order, const Given* given, EntryName name = {}) {
+CUresult copy_described(Order order, const Given* given, EntryName name = {}) {
   return drive(
       Needs::device,
       [&](VirtualDevice& device) {
-        transfer_in_order(device, order, work_3d(device, pointee(given)));
+        transfer_in_order(device, order, described_copy(device, pointee(given)));
       },
       name);
 }
 
 CUresult copy_2d(Order order, const CUDA_MEMCPY2D* given, EntryName name = {}) {
-  if (given == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  const CUDA_MEMCPY2D& g = *given;
-  const CUDA_MEMCPY3D whole{.srcXInBytes = g.srcXInBytes,
-                            .srcY = g.srcY,
-                            .srcMemoryType = g.srcMemoryType,
-                            .srcHost = g.srcHost,
-                            .srcDevice = g.srcDevice,
-                            .srcArray = g.srcArray,
-                            .srcPitch = g.srcPitch,
-                            .dstXInBytes = g.dstXInBytes,
-                            .dstY = g.dstY,
-                            .dstMemoryType = g.dstMemoryType,
-                            .dstHost = g.dstHost,
-                            .dstDevice = g.dstDevice,
-                            .dstArray = g.dstArray,
-                            .dstPitch = g.dstPitch,
-                            .WidthInBytes = g.WidthInBytes,
-                            .Height = g.Height,
-                            .Depth = 1};
-  return copy_3d(order, &whole, name);
+  return given == nullptr ? CUDA_ERROR_INVALID_VALUE : copy_described(order, given, name);
 }
 
 End anywhere(const void* pointer) { return {CU_MEMORYTYPE_HOST, pointer}; }
@@ -111,7 +101,7 @@ CUresult fill_2d(CUstream stream, CUdeviceptr to, std::size_t pitch, Value value
 }  // namespace
 
 CopyWork lanewise::cuda::copy_work(VirtualDevice& device, const CUDA_MEMCPY3D& given) {
-  return work_3d(device, given);
+  return described_copy(device, given);
 }
 
 // A copy, and its form that takes a stream.
@@ -141,9 +131,10 @@ LANEWISE_COPY(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2,
               (void* to, CUarray from, size_t offset, size_t bytes), copy_1d, anywhere(to),
               in_array(from, offset), bytes)
 LANEWISE_COPY(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, (const CUDA_MEMCPY2D* given), copy_2d, given)
-LANEWISE_COPY(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, (const CUDA_MEMCPY3D* given), copy_3d, given)
-LANEWISE_COPY(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, (const CUDA_MEMCPY3D_PEER* given), copy_3d,
+LANEWISE_COPY(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, (const CUDA_MEMCPY3D* given), copy_described,
               given)
+LANEWISE_COPY(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, (const CUDA_MEMCPY3D_PEER* given),
+              copy_described, given)
 
 CUresult cuMemcpy2DUnaligned_v2(const CUDA_MEMCPY2D* given) { return copy_2d(kBlocking, given); }
 

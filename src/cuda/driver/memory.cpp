@@ -56,10 +56,6 @@ void read_attribute(VirtualDevice& device, void* data, CUpointer_attribute attri
   throw Failure(cudaErrorInvalidValue);
 }
 
-cudaMemLocation location_of(CUdevice device) {
-  return {device == CU_DEVICE_CPU ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice, device};
-}
-
 }  // namespace
 
 // Unlike the runtime, the driver refuses to allocate nothing.

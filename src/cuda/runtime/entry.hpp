@@ -68,6 +68,12 @@ inline cudaStream_t per_thread(cudaStream_t stream) {
   return stream == nullptr ? cudaStreamPerThread : stream;
 }
 
+// A device's number, or the host's, as the first versions of some calls give a location.
+inline cudaMemLocation location_of(int ordinal) {
+  return {ordinal == cudaCpuDeviceId ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice,
+          ordinal};
+}
+
 inline void require_device(int ordinal) { require(ordinal == 0, cudaErrorInvalidDevice); }
 
 }  // namespace lanewise::cuda

@@ -8,6 +8,7 @@
 
 #include "cuda/runtime/entry.hpp"
 #include "cuda/runtime/unsupported.hpp"
+#include "support/align.hpp"
 
 #define LANEWISE_LATEST(alias, function, symbol) decltype(function) alias asm(#symbol)
 
@@ -41,6 +42,8 @@ LANEWISE_LATEST(create_texture, cudaCreateTextureObject, latest_create_texture_o
 
 namespace {
 
+using lanewise::cuda::location_of;
+
 constexpr int kVersion = 12090;
 
 // CUDA 13 lengthened these structures, and left their starts as they were.
@@ -62,11 +65,6 @@ cudaError_t with_resource(const void* given, Use use) {
   cudaResourceDesc whole{};
   if (given != nullptr) std::memcpy(&whole, given, kResourceBytes);
   return use(given != nullptr ? &whole : nullptr);
-}
-
-cudaMemLocation location_of(int ordinal) {
-  return {ordinal == cudaCpuDeviceId ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice,
-          ordinal};
 }
 
 // Writes CUDA 12's cudaDeviceProp, which is 13's with more fields in between.
@@ -94,7 +92,7 @@ class PropertyWriter {
 
  private:
   void append(const void* data, std::size_t bytes, std::size_t alignment) {
-    end_ = (end_ + alignment - 1) / alignment * alignment;
+    end_ = lanewise::align_up(end_, alignment);
     std::memcpy(result_ + end_, data, bytes);
     end_ += bytes;
   }
