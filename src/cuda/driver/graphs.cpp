@@ -118,12 +118,8 @@ CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec executable, CUgraphNode node
 
 CUresult cuGraphAddNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
                            const CUgraphEdgeData* edges, size_t count, CUgraphNodeParams* given) {
-  return drive(Needs::device, [&](VirtualDevice& device) {
-    require(node != nullptr);
-    *node = Graphs::instance().add(
-        graph, work_from(given)(device),
-        edges_from(dependencies, as<const cudaGraphEdgeData*>(edges), count));
-  });
+  const auto* data = as<const cudaGraphEdgeData*>(edges);
+  return pass([&] { return add_node(node, graph, dependencies, count, work_from(given), data); });
 }
 
 CUresult cuGraphNodeSetParams(CUgraphNode node, CUgraphNodeParams* given) {

@@ -60,12 +60,12 @@ cudaMemcpy3DParms parameters_of(const CopyWork& work) {
 }  // namespace
 
 cudaError_t add_node(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* dependencies,
-                     std::size_t count, MakeWork make, EntryName name) {
+                     std::size_t count, MakeWork make, const cudaGraphEdgeData* edges,
+                     EntryName name) {
   return call(
       [&](VirtualDevice& device) {
         require(node != nullptr);
-        *node =
-            Graphs::instance().add(graph, make(device), edges_from(dependencies, nullptr, count));
+        *node = Graphs::instance().add(graph, make(device), edges_from(dependencies, edges, count));
       },
       AfterFault::fail, name);
 }
@@ -169,11 +169,8 @@ LANEWISE_NODE(cudaGraphAddEventWaitNode, cudaGraphEventWaitNodeSetEvent,
 cudaError_t cudaGraphAddNode(cudaGraphNode_t* node, cudaGraph_t graph,
                              const cudaGraphNode_t* dependencies, const cudaGraphEdgeData* edges,
                              size_t count, cudaGraphNodeParams* given) {
-  return call([&](VirtualDevice& device) {
-    require(node != nullptr);
-    *node = Graphs::instance().add(graph, node_work(device, pointee(given)),
-                                   edges_from(dependencies, edges, count));
-  });
+  const auto make = [&](VirtualDevice& device) { return node_work(device, pointee(given)); };
+  return add_node(node, graph, dependencies, count, make, edges);
 }
 
 cudaError_t cudaGraphNodeSetParams(cudaGraphNode_t node, cudaGraphNodeParams* given) {

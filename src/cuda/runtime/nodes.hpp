@@ -13,7 +13,8 @@ namespace lanewise::cuda {
 using MakeWork = FunctionRef<Work(VirtualDevice&)>;
 
 cudaError_t add_node(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* dependencies,
-                     std::size_t count, MakeWork make, EntryName name = {});
+                     std::size_t count, MakeWork make, const cudaGraphEdgeData* edges = nullptr,
+                     EntryName name = {});
 cudaError_t set_node(cudaGraphNode_t node, MakeWork make, EntryName name = {});
 cudaError_t set_node(cudaGraphExec_t executable, cudaGraphNode_t node, MakeWork make,
                      EntryName name = {});
