@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <cstdlib>
 
 #include "support/error.hpp"
@@ -38,8 +37,7 @@ std::optional<T> number_of(const char* variable) {
   const std::string_view text = text_of(variable);
   if (text.empty()) return std::nullopt;
   T value{};
-  const auto [stop, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || stop != text.end() || !(value >= 0)) {
+  if (!parse_number(text, value) || !(value >= 0)) {
     throw InputError({}, fmt::format("the environment variable {} is '{}'", variable, text),
                      "set it to a number, 0 or more, or unset it");
   }

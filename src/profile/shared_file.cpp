@@ -4,13 +4,13 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
 
 #include "support/align.hpp"
+#include "support/descriptor.hpp"
 #include "support/error.hpp"
 
 namespace lanewise::profile {
@@ -35,12 +35,10 @@ int open_file(const std::filesystem::path& path) {
 
 SharedFile::SharedFile(std::filesystem::path path, std::size_t capacity)
     : path_(std::move(path)), capacity_(capacity) {
-  const int descriptor = path_.empty() ? -1 : open_file(path_);
+  const Descriptor file(path_.empty() ? -1 : open_file(path_));
   void* memory = mmap(nullptr, capacity, PROT_READ | PROT_WRITE,
-                      MAP_SHARED | (path_.empty() ? MAP_ANONYMOUS : 0), descriptor, 0);
-  const int code = errno;
-  if (descriptor >= 0) close(descriptor);
-  if (memory == MAP_FAILED) throw failure(path_, code);
+                      MAP_SHARED | (path_.empty() ? MAP_ANONYMOUS : 0), file.get(), 0);
+  if (memory == MAP_FAILED) throw failure(path_, errno);
   data_ = static_cast<std::byte*>(memory);
 }
 
@@ -49,10 +47,9 @@ SharedFile::~SharedFile() { munmap(data_, capacity_); }
 void SharedFile::reserve(std::size_t bytes) {
   if (bytes <= reserved_ || path_.empty()) return;
   const std::size_t size = std::min(capacity_, align_up(bytes, kGrowth));
-  const int descriptor = open_file(path_);
+  const Descriptor file(open_file(path_));
   int code = EINTR;
-  while (code == EINTR) code = posix_fallocate(descriptor, 0, static_cast<off_t>(size));
-  close(descriptor);
+  while (code == EINTR) code = posix_fallocate(file.get(), 0, static_cast<off_t>(size));
   if (code != 0) throw failure(path_, code);
   reserved_ = size;
 }

@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "support/console.hpp"
+#include "support/descriptor.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 
@@ -46,11 +47,9 @@ void Spool::tell(const Message& message) {
 
   // One write to a file opened for appending does not mix with another process's.
   const std::string entry = static_cast<char>('0' + severity) + message.text + '\0';
-  const int file =
-      open((directory_ / "messages").c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-  if (file < 0) return;
-  std::ignore = write(file, entry.data(), entry.size());
-  close(file);
+  const Descriptor file(
+      open((directory_ / "messages").c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600));
+  if (file.get() >= 0) std::ignore = write(file.get(), entry.data(), entry.size());
 }
 
 std::vector<Message> Spool::messages() const {
