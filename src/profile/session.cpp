@@ -1,6 +1,5 @@
 #include "profile/session.hpp"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <bit>

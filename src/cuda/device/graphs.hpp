@@ -5,7 +5,6 @@
 #include <driver_types.h>
 
 #include <cstddef>
-#include <map>
 #include <span>
 #include <vector>
 

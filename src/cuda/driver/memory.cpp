@@ -1,5 +1,4 @@
 // Entry points that allocate and describe memory.
-#include <cstdint>
 #include <optional>
 
 #include "cuda/driver/entry.hpp"

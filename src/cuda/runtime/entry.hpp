@@ -4,8 +4,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <mutex>
-
 #include "cuda/device/failure.hpp"
 #include "cuda/device/virtual_device.hpp"
 #include "support/function_ref.hpp"

@@ -3,7 +3,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <span>
 #include <string_view>
 
 #include "cuda/runtime/entry.hpp"

@@ -1,6 +1,5 @@
 // Entry points that give hints about managed memory, and read them back.
 #include <cstdint>
-#include <span>
 
 #include "cuda/device/advice.hpp"
 #include "cuda/runtime/entry.hpp"

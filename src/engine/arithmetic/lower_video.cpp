@@ -1,6 +1,5 @@
 // The video instructions. Scalar ones work on 33-bit values, held here in 64 bits. SIMD ones work
 // on each byte or half word in turn, in 32 bits.
-#include <optional>
 
 #include "engine/arithmetic/families.hpp"
 
