@@ -1,5 +1,7 @@
 // The functions that CUDA 12 has and CUDA 13 dropped or changed. The header is 13's, so each is
-// given its symbol by hand; renamed.txt gives the symbols of the functions that they call.
+// given its symbol by hand. A call here is of CUDA 13's function, under its name in renamed.txt.
+#include "renamed_symbols.def"  // before the declarations that it renames
+
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
@@ -10,35 +12,10 @@
 #include "cuda/runtime/unsupported.hpp"
 #include "support/align.hpp"
 
-#define LANEWISE_LATEST(alias, function, symbol) decltype(function) alias asm(#symbol)
-
 // Declares and starts to define a function, whose C++ name is of no importance.
 #define LANEWISE_OLDER(symbol, ...)                     \
   cudaError_t older_##symbol(__VA_ARGS__) asm(#symbol); \
   cudaError_t older_##symbol(__VA_ARGS__)
-
-LANEWISE_LATEST(get_properties, cudaGetDeviceProperties, latest_get_device_properties);
-LANEWISE_LATEST(get_pointer_attributes, cudaPointerGetAttributes, latest_pointer_get_attributes);
-LANEWISE_LATEST(get_version, cudaRuntimeGetVersion, latest_runtime_get_version);
-LANEWISE_LATEST(get_texture_resource, cudaGetTextureObjectResourceDesc,
-                latest_get_texture_resource);
-LANEWISE_LATEST(get_surface_resource, cudaGetSurfaceObjectResourceDesc,
-                latest_get_surface_resource);
-LANEWISE_LATEST(create_surface, cudaCreateSurfaceObject, latest_create_surface_object);
-LANEWISE_LATEST(copy_batch, cudaMemcpyBatchAsync, latest_memcpy_batch);
-LANEWISE_LATEST(copy_3d_batch, cudaMemcpy3DBatchAsync, latest_memcpy_3d_batch);
-LANEWISE_LATEST(advise, cudaMemAdvise, cudaMemAdvise_v2);
-LANEWISE_LATEST(prefetch, cudaMemPrefetchAsync, cudaMemPrefetchAsync_v2);
-LANEWISE_LATEST(get_capture, cudaStreamGetCaptureInfo, cudaStreamGetCaptureInfo_v3);
-LANEWISE_LATEST(update_capture, cudaStreamUpdateCaptureDependencies,
-                cudaStreamUpdateCaptureDependencies_v2);
-LANEWISE_LATEST(add_node, cudaGraphAddNode, cudaGraphAddNode_v2);
-LANEWISE_LATEST(add_edges, cudaGraphAddDependencies, cudaGraphAddDependencies_v2);
-LANEWISE_LATEST(remove_edges, cudaGraphRemoveDependencies, cudaGraphRemoveDependencies_v2);
-LANEWISE_LATEST(get_edges, cudaGraphGetEdges, cudaGraphGetEdges_v2);
-LANEWISE_LATEST(get_dependencies, cudaGraphNodeGetDependencies, cudaGraphNodeGetDependencies_v2);
-LANEWISE_LATEST(get_dependents, cudaGraphNodeGetDependentNodes, cudaGraphNodeGetDependentNodes_v2);
-LANEWISE_LATEST(create_texture, cudaCreateTextureObject, latest_create_texture_object);
 
 namespace {
 
@@ -130,42 +107,47 @@ void write_properties(PropertyWriter out) {
 cudaError_t lanewise::cuda::bad_shape_code() { return cudaErrorInvalidConfiguration; }
 
 LANEWISE_OLDER(cudaRuntimeGetVersion, int* version) {
-  const cudaError_t code = get_version(version);
+  const cudaError_t code = cudaRuntimeGetVersion(version);
   if (code == cudaSuccess) *version = kVersion;
   return code;
 }
 
 LANEWISE_OLDER(cudaGetDeviceProperties_v2, void* properties, int ordinal) {
   cudaDeviceProp latest{};
-  const cudaError_t code = get_properties(properties != nullptr ? &latest : nullptr, ordinal);
+  const cudaError_t code =
+      cudaGetDeviceProperties(properties != nullptr ? &latest : nullptr, ordinal);
   if (code == cudaSuccess) write_properties({properties, latest});
   return code;
 }
 
 LANEWISE_OLDER(cudaPointerGetAttributes, void* attributes, const void* pointer) {
   return give_start<cudaPointerAttributes>(attributes, kPointerAttributesBytes, [&](auto* whole) {
-    return get_pointer_attributes(whole, pointer);
+    return cudaPointerGetAttributes(whole, pointer);
   });
 }
 
 LANEWISE_OLDER(cudaGetTextureObjectResourceDesc, void* resource, cudaTextureObject_t object) {
-  return give_start<cudaResourceDesc>(
-      resource, kResourceBytes, [&](auto* whole) { return get_texture_resource(whole, object); });
+  return give_start<cudaResourceDesc>(resource, kResourceBytes, [&](auto* whole) {
+    return cudaGetTextureObjectResourceDesc(whole, object);
+  });
 }
 
 LANEWISE_OLDER(cudaGetSurfaceObjectResourceDesc, void* resource, cudaSurfaceObject_t object) {
-  return give_start<cudaResourceDesc>(
-      resource, kResourceBytes, [&](auto* whole) { return get_surface_resource(whole, object); });
+  return give_start<cudaResourceDesc>(resource, kResourceBytes, [&](auto* whole) {
+    return cudaGetSurfaceObjectResourceDesc(whole, object);
+  });
 }
 
 LANEWISE_OLDER(cudaCreateTextureObject, cudaTextureObject_t* object, const void* resource,
                const cudaTextureDesc* sampling, const cudaResourceViewDesc* view) {
-  return with_resource(resource,
-                       [&](auto* whole) { return create_texture(object, whole, sampling, view); });
+  return with_resource(resource, [&](auto* whole) {
+    return cudaCreateTextureObject(object, whole, sampling, view);
+  });
 }
 
 LANEWISE_OLDER(cudaCreateSurfaceObject, cudaSurfaceObject_t* object, const void* resource) {
-  return with_resource(resource, [&](auto* whole) { return create_surface(object, whole); });
+  return with_resource(resource,
+                       [&](auto* whole) { return cudaCreateSurfaceObject(object, whole); });
 }
 
 // SIZE_MAX says that an error is not one particular copy's.
@@ -173,69 +155,70 @@ LANEWISE_OLDER(cudaMemcpyBatchAsync, void** to, void** from, size_t* bytes, size
                cudaMemcpyAttributes* attributes, size_t* first_copies, size_t attribute_count,
                size_t* failed, cudaStream_t stream) {
   if (failed != nullptr) *failed = SIZE_MAX;
-  return copy_batch(to, from, bytes, count, attributes, first_copies, attribute_count, stream);
+  return cudaMemcpyBatchAsync(to, from, bytes, count, attributes, first_copies, attribute_count,
+                              stream);
 }
 
 LANEWISE_OLDER(cudaMemcpy3DBatchAsync, size_t count, cudaMemcpy3DBatchOp* copies, size_t* failed,
                unsigned long long flags, cudaStream_t stream) {
   if (failed != nullptr) *failed = SIZE_MAX;
-  return copy_3d_batch(count, copies, flags, stream);
+  return cudaMemcpy3DBatchAsync(count, copies, flags, stream);
 }
 
 LANEWISE_OLDER(cudaMemAdvise, const void* begin, size_t bytes, cudaMemoryAdvise advice,
                int ordinal) {
-  return advise(begin, bytes, advice, location_of(ordinal));
+  return cudaMemAdvise(begin, bytes, advice, location_of(ordinal));
 }
 
 LANEWISE_OLDER(cudaMemPrefetchAsync, const void* begin, size_t bytes, int ordinal,
                cudaStream_t stream) {
-  return prefetch(begin, bytes, location_of(ordinal), 0, stream);
+  return cudaMemPrefetchAsync(begin, bytes, location_of(ordinal), 0, stream);
 }
 
 LANEWISE_OLDER(cudaStreamGetCaptureInfo, cudaStream_t stream, cudaStreamCaptureStatus* status,
                unsigned long long* id) {
-  return get_capture(stream, status, id, nullptr, nullptr, nullptr, nullptr);
+  return cudaStreamGetCaptureInfo(stream, status, id, nullptr, nullptr, nullptr, nullptr);
 }
 
 LANEWISE_OLDER(cudaStreamGetCaptureInfo_v2, cudaStream_t stream, cudaStreamCaptureStatus* status,
                unsigned long long* id, cudaGraph_t* graph, const cudaGraphNode_t** nodes,
                size_t* count) {
-  return get_capture(stream, status, id, graph, nodes, nullptr, count);
+  return cudaStreamGetCaptureInfo(stream, status, id, graph, nodes, nullptr, count);
 }
 
 LANEWISE_OLDER(cudaStreamUpdateCaptureDependencies, cudaStream_t stream, cudaGraphNode_t* nodes,
                size_t count, unsigned flags) {
-  return update_capture(stream, nodes, nullptr, count, flags);
+  return cudaStreamUpdateCaptureDependencies(stream, nodes, nullptr, count, flags);
 }
 
 LANEWISE_OLDER(cudaGraphAddNode, cudaGraphNode_t* node, cudaGraph_t graph,
                const cudaGraphNode_t* dependencies, size_t count, cudaGraphNodeParams* given) {
-  return add_node(node, graph, dependencies, nullptr, count, given);
+  return cudaGraphAddNode(node, graph, dependencies, nullptr, count, given);
 }
 
 LANEWISE_OLDER(cudaGraphAddDependencies, cudaGraph_t graph, const cudaGraphNode_t* from,
                const cudaGraphNode_t* to, size_t count) {
-  return add_edges(graph, from, to, nullptr, count);
+  return cudaGraphAddDependencies(graph, from, to, nullptr, count);
 }
 
 LANEWISE_OLDER(cudaGraphRemoveDependencies, cudaGraph_t graph, const cudaGraphNode_t* from,
                const cudaGraphNode_t* to, size_t count) {
-  return remove_edges(graph, from, to, nullptr, count);
+  return cudaGraphRemoveDependencies(graph, from, to, nullptr, count);
 }
 
 LANEWISE_OLDER(cudaGraphGetEdges, cudaGraph_t graph, cudaGraphNode_t* from, cudaGraphNode_t* to,
                size_t* count) {
-  return get_edges(graph, from, to, nullptr, count);
+  return cudaGraphGetEdges(graph, from, to, nullptr, count);
 }
 
 LANEWISE_OLDER(cudaGraphNodeGetDependencies, cudaGraphNode_t node, cudaGraphNode_t* nodes,
                size_t* count) {
-  return get_dependencies(node, nodes, nullptr, count);
+  return cudaGraphNodeGetDependencies(node, nodes, nullptr, count);
 }
 
 LANEWISE_OLDER(cudaGraphNodeGetDependentNodes, cudaGraphNode_t node, cudaGraphNode_t* nodes,
                size_t* count) {
-  return get_dependents(node, nodes, nullptr, count);
+  return cudaGraphNodeGetDependentNodes(node, nodes, nullptr, count);
 }
 
 LANEWISE_OLDER(cudaEventElapsedTime_v2, float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
