@@ -55,7 +55,7 @@ Comparison mirrored(Comparison comparison) {
   return kMirrors[static_cast<int>(comparison)];
 }
 
-bool holds(Comparison comparison, std::uint64_t a, std::uint64_t b) {
+bool comparison_holds(Comparison comparison, std::uint64_t a, std::uint64_t b) {
   const bool outcomes[] = {a == b, a != b, (a < b), a <= b, (a > b), a >= b};
   return outcomes[static_cast<int>(comparison)];
 }
@@ -187,7 +187,7 @@ Value BitOperations::compare_exact(Comparison comparison, const Value& a, const 
                                    bool is_signed) const {
   const std::uint64_t bias = is_signed ? std::uint64_t{1} << (a.width - 1) : 0;
   const auto outcome = [&](const ThreadId& thread) {
-    return holds(comparison, (offset_in(a, thread) + bias) & low_mask(a.width),
+    return comparison_holds(comparison, (offset_in(a, thread) + bias) & low_mask(a.width),
                  (offset_in(b, thread) + bias) & low_mask(a.width));
   };
   const bool first = outcome({});
