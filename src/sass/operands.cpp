@@ -35,6 +35,7 @@ bool is_nth_float_wide(const Instruction& instruction, int nth) {
 }
 
 unsigned fragment_words(const Instruction& instruction, char matrix) {
+  if (instruction.is(Opcode::HMMA) && instruction.has("884")) return 2;  // a step of four products
   const MatrixProduct shape = matrix_product(instruction).value_or(MatrixProduct());
   const unsigned bits = matrix == 'D'   ? shape.m * shape.n * shape.sum_bits
                         : matrix == 'B' ? shape.n * shape.k * shape.factor_bits
