@@ -1,6 +1,6 @@
 // What the engine tells tracers and checkers. A Listener hears of memory and launches, and gives a
-// BlockListener to each thread block that it wants to follow. Those blocks run more slowly, with
-// the same results and counts, and the others run no code for events.
+// BlockListener to each thread block that it wants to follow. Those blocks run more slowly, one
+// warp at a time, and the others run no operations for events.
 //
 // A listener must not throw, and an event's spans last only as long as the call.
 #pragma once
