@@ -6,7 +6,8 @@ target_compile_options(test_headers PRIVATE -O0)
 target_link_libraries(test_headers PRIVATE GTest::gmock)
 
 # What `make sanitize-core` builds and runs: the engine, the readers and the CUDA runtime.
-set(LANEWISE_CORE_TESTS support ptx toolchain sass engine arithmetic check profile target cuda)
+set(LANEWISE_CORE_TESTS support ptx toolchain sass engine arithmetic check profile target cuda
+  cuda_device)
 add_custom_target(core_tests)
 
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src

@@ -14,6 +14,7 @@ namespace lanewise::optimize {
 namespace {
 
 using ptx::Instruction;
+using ptx::RegisterId;
 using ptx::kNone;
 using ptx::Opcode;
 
