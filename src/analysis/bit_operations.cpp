@@ -188,7 +188,7 @@ Value BitOperations::compare_exact(Comparison comparison, const Value& a, const 
   const std::uint64_t bias = is_signed ? std::uint64_t{1} << (a.width - 1) : 0;
   const auto outcome = [&](const ThreadId& thread) {
     return comparison_holds(comparison, (offset_in(a, thread) + bias) & low_mask(a.width),
-                 (offset_in(b, thread) + bias) & low_mask(a.width));
+                            (offset_in(b, thread) + bias) & low_mask(a.width));
   };
   const bool first = outcome({});
   if (a.is_constant() && b.is_constant()) return Value::constant(first, 1);

@@ -212,10 +212,10 @@ double miss_rate(double used, double capacity) {
 const profile::SiteSample* find_site(const profile::LaunchSample* sample,
                                      std::optional<ptx::Place> place) {
   if (sample == nullptr || !place) return nullptr;
-  const auto found = std::ranges::lower_bound(sample->sites, *place, {}, &profile::SiteSample::place);
-  return found != sample->sites.end() && found->place == place && found->requests != 0
-             ? &*found
-             : nullptr;
+  const auto found =
+      std::ranges::lower_bound(sample->sites, *place, {}, &profile::SiteSample::place);
+  return found != sample->sites.end() && found->place == place && found->requests != 0 ? &*found
+                                                                                       : nullptr;
 }
 
 std::map<ptx::Place, SiteTraffic> global_traffic(const Device& device, const ptx::Module& module,

@@ -1,7 +1,6 @@
 #include "optimize/uniform.hpp"
 
 #include "analysis/divergence.hpp"
-#include "ptx/predicates.hpp"
 #include "optimize/order.hpp"
 #include "optimize/pipeline.hpp"
 #include "ptx/predicates.hpp"

@@ -58,7 +58,7 @@ std::uint64_t half_bits(double value) {
 class SassInstructionLifter {
  public:
   SassInstructionLifter(const sass::Kernel& kernel, const sass::Instruction& instruction,
-                    FlowGraph& code, FlowBlock& block)
+                        FlowGraph& code, FlowBlock& block)
       : kernel_(kernel),
         instruction_(instruction),
         inputs_(sources(instruction)),

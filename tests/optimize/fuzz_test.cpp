@@ -18,7 +18,7 @@ namespace lanewise::optimize::test {
 namespace {
 
 // It changes the module's kernel, and says whether it did.
-using Pass = std::function<bool(ptx::Module&, ptx::FunctionId, std::uint64_t seed)>;
+using PassUnderTest = std::function<bool(ptx::Module&, ptx::FunctionId, std::uint64_t seed)>;
 
 struct Tally {
   std::size_t kernels = 0;
@@ -37,7 +37,7 @@ profile::CapturedLaunch launch_of(const fuzz::RandomKernel& kernel) {
   return launch;
 }
 
-Tally run_through(const Pass& pass, const std::vector<std::uint64_t>& seeds,
+Tally run_through(const PassUnderTest& pass, const std::vector<std::uint64_t>& seeds,
                   bool assemble = false) {
   Tally tally;
   for (const std::uint64_t seed : seeds) {
@@ -121,7 +121,7 @@ TEST(Fuzz, PtxasAcceptsFusedKernels) {
 
 // The engine holds the passes to the rule of contraction. This holds them to ptxas: it must treat
 // the original as the rule says, and find nothing more to contract in the rewrite.
-void expect_same_contractions(const Pass& pass, const std::vector<std::uint64_t>& seeds) {
+void expect_same_contractions(const PassUnderTest& pass, const std::vector<std::uint64_t>& seeds) {
   const auto checked = [&](ptx::Module& module, ptx::FunctionId id, std::uint64_t seed) {
     const ptx::Module original = module;
     const Judge judge(model::find_device("a100"), original, id);

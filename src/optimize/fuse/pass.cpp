@@ -1,13 +1,13 @@
 // The pass `fuse`: chooses the branches to try, and says which of them a proof must keep.
 #include <algorithm>
 
-#include "ptx/predicates.hpp"
 #include "optimize/fuse/fuse.hpp"
 #include "optimize/limits.hpp"
 #include "optimize/order.hpp"
 #include "optimize/pipeline.hpp"
 #include "optimize/races.hpp"
 #include "optimize/uniform.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::optimize {
 namespace {

@@ -14,9 +14,9 @@ namespace lanewise::optimize {
 namespace {
 
 using ptx::Instruction;
-using ptx::RegisterId;
 using ptx::kNone;
 using ptx::Opcode;
+using ptx::RegisterId;
 
 constexpr RegisterId kCarry = kNone - 1;
 
