@@ -1,5 +1,5 @@
 // Seeded access patterns and divergent control flow, one warp to a launch, for comparing Lanewise's
-// counters with those of Nsight Compute. docs/profile.md has the results.
+// counters with those of Nsight Compute. docs/accuracy.md has the commands.
 //
 //   counters [FIRST [COUNT]]    launches those cases, by default all, and lists them as CSV
 //
