@@ -246,6 +246,21 @@ CASE(functions_are_found_by_name_and_version) {
   CHECK_EQ(capture, CU_STREAM_CAPTURE_STATUS_ACTIVE);
 }
 
+CASE(per_thread_forms_mean_the_threads_own_stream) {
+  start();
+  void* function = nullptr;
+  OK(cuGetProcAddress("cuStreamSetAttribute", &function, CUDA_VERSION,
+                      CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, nullptr));
+  CUstreamAttrValue value{};
+  value.priority = -1;
+  OK(reinterpret_cast<decltype(&cuStreamSetAttribute)>(function)(
+      nullptr, CU_LAUNCH_ATTRIBUTE_PRIORITY, &value));
+  int own = 0, legacy = 0;
+  OK(cuStreamGetPriority(CU_STREAM_PER_THREAD, &own));
+  OK(cuStreamGetPriority(CU_STREAM_LEGACY, &legacy));
+  CHECK(own == -1 && legacy == 0);
+}
+
 CASE(arrays_and_textures) {
   start();
   const CUDA_ARRAY_DESCRIPTOR shape{2, 2, CU_AD_FORMAT_UNSIGNED_INT8, 1};
