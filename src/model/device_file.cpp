@@ -1,13 +1,12 @@
 #include "model/device_file.hpp"
 
 #include <fmt/core.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <limits>
 #include <variant>
 
-#include "support/toml_text.hpp"
+#include "support/toml_entry.hpp"
 #include "support/typos.hpp"
 #include "support/warning.hpp"
 
@@ -89,137 +88,114 @@ const Figure* find_figure(const auto& test) {
   return found == kFigures.end() ? nullptr : found;
 }
 
-class DeviceReader {
- public:
-  explicit DeviceReader(const std::string& file) : file_(file) {}
-
-  Device read(const toml::table& root, const BaseLookup& base) {
-    check_schema(root);
-    if (const toml::node* name = root.get("base")) device_ = base(text(*name, "base"), at(*name));
-    device_.rates.validation.clear();  // what was measured on the base says nothing of this
-    for (const auto& [key, node] : root) {
-      if (const toml::table* table = node.as_table()) {
-        keys_of(key.str()).empty() ? ignore_table(key.str(), *table)
-                                   : read_table(key.str(), *table);
-      } else if (key == "product") {
-        device_.product = text(node, "product");
-      } else if (key == "validation") {
-        device_.rates.validation = text(node, "validation");
-      } else if (key != "schema" && key != "base") {
-        throw InputError(
-            at(node), fmt::format("unknown key '{}'", key.str()),
-            "before the first table there are only schema, base, product and validation");
-      }
-    }
-    return device_;
+void check_schema(const TomlEntry& root) {
+  const auto schema = root.find("schema");
+  if (!schema) {
+    throw InputError({root.file}, "not a device file: it has no 'schema'",
+                     fmt::format("start it with `schema = {}`", kSchema));
   }
+  if (schema->node.value_exact<std::int64_t>() != kSchema) {
+    throw InputError(schema->where(), "the schema is not one that this Lanewise reads",
+                     fmt::format("write `schema = {}`, or update Lanewise", kSchema));
+  }
+}
 
- private:
-  Location at(const toml::node& node) const { return {file_, node.source().begin.line}; }
-
-  void check_schema(const toml::table& root) const {
-    const toml::node* schema = root.get("schema");
-    if (schema == nullptr) {
-      throw InputError({file_}, "not a device file: it has no 'schema'",
-                       fmt::format("start it with `schema = {}`", kSchema));
-    }
-    if (schema->value_exact<std::int64_t>() != kSchema) {
-      throw InputError(at(*schema), "the schema is not one that this Lanewise reads",
-                       fmt::format("write `schema = {}`, or update Lanewise", kSchema));
+void refuse_known_keys(const TomlEntry& table) {
+  for (const auto& [key, entry] : table.members()) {
+    // A common rate's name may be in use in a table of the user's own.
+    const auto is_meant = [word = folded(key)](const Figure& known) {
+      return known.need != Need::common && folded(known.key) == word;
+    };
+    if (entry.node.is_table()) {
+      refuse_known_keys(entry);
+    } else if (const Figure* meant = find_figure(is_meant)) {
+      throw InputError(entry.where(), fmt::format("'{}' does not belong in [{}]", key, table.key),
+                       fmt::format("move it to [{}], as {}", meant->table, meant->key));
     }
   }
+}
 
-  std::string text(const toml::node& node, std::string_view key) const {
-    if (const toml::value<std::string>* value = node.as_string()) return value->get();
-    throw InputError(at(node), fmt::format("'{}' must be a string", key), "put it in quotes");
+// A table of another name is a later version's, or the user's own, unless it looks like a slip:
+// ignoring that would leave the base's figures in force.
+void ignore_table(const TomlEntry& table) {
+  refuse_known_keys(table);
+  if (const Figure* meant =
+          find_figure([&](auto& known) { return resembles(table.key, known.table); })) {
+    throw InputError(
+        table.where(), fmt::format("unknown table [{}]", table.key),
+        fmt::format("write [{}], or give a table of your own a name unlike that", meant->table));
   }
+  warn(table.where(),
+       fmt::format("the table [{}] is not one of Lanewise's, and is ignored", table.key),
+       "docs/devices.md lists the tables");
+}
 
-  // A table of another name is a later version's, or the user's own, unless it looks like a slip:
-  // ignoring that would leave the base's figures in force.
-  void ignore_table(std::string_view name, const toml::table& table) const {
-    refuse_known_keys(std::string(name), table);
-    if (const Figure* meant =
-            find_figure([&](auto& known) { return resembles(name, known.table); })) {
-      throw InputError(
-          at(table), fmt::format("unknown table [{}]", name),
-          fmt::format("write [{}], or give a table of your own a name unlike that", meant->table));
-    }
-    warn(at(table), fmt::format("the table [{}] is not one of Lanewise's, and is ignored", name),
-         "docs/devices.md lists the tables");
+void assign_figure(double& target, const TomlEntry& entry, const Figure& rate) {
+  target = entry.node.is_number() ? entry.node.value_or(0.0) : 0;
+  if (target > 0 && target <= rate.most) return;
+  throw InputError(entry.where(), fmt::format("'{}' must be a number above 0, and at most {}",
+                                              rate.key, rate.most));
+}
+
+void assign_figure(std::integral auto& target, const TomlEntry& entry, const Figure& figure) {
+  const std::int64_t least = figure.need == Need::may_be_zero ? 0 : 1;
+  const std::int64_t value = entry.node.is_number() ? entry.node.value_or<std::int64_t>(-1) : -1;
+  if (value < least || value > kAny) {
+    throw InputError(entry.where(), fmt::format("'{}' must be a whole number from {} to {}",
+                                                figure.key, least, kAny));
   }
+  target = value * figure.unit;
+}
 
-  void refuse_known_keys(const std::string& name, const toml::table& table) const {
-    for (const auto& [key, node] : table) {
-      // A common rate's name may be in use in a table of the user's own.
-      const auto is_meant = [word = folded(key.str())](const Figure& known) {
-        return known.need != Need::common && folded(known.key) == word;
-      };
-      if (const toml::table* inner = node.as_table()) {
-        refuse_known_keys(fmt::format("{}.{}", name, key.str()), *inner);
-      } else if (const Figure* meant = find_figure(is_meant)) {
-        throw InputError(at(node), fmt::format("'{}' does not belong in [{}]", key.str(), name),
-                         fmt::format("move it to [{}], as {}", meant->table, meant->key));
-      }
-    }
+void assign_figure(Extent& target, const TomlEntry& entry, const Figure& figure) {
+  const std::vector<TomlEntry> axes = entry.items();
+  if (axes.size() != target.size()) {
+    throw InputError(entry.where(), fmt::format("'{}' must be three numbers", figure.key),
+                     "write it as [x, y, z]");
   }
+  for (std::size_t i = 0; i < target.size(); ++i) assign_figure(target[i], axes[i], figure);
+}
 
-  void read_table(std::string_view name, const toml::table& table) {
-    const std::string known_keys = keys_of(name);
-    for (const auto& [key, node] : table) {
-      const auto* figure = std::ranges::find(kFigures, key.str(), &Figure::key);
-      if (figure != kFigures.end() && figure->table == name) {
-        std::visit(
-            [&, &value = node](auto member) { assign(value_in(device_, member), value, *figure); },
-            figure->member);
-      } else if (figure != kFigures.end()) {
-        throw InputError(at(node), fmt::format("'{}' does not belong in [{}]", key.str(), name),
-                         fmt::format("move it to [{}]", figure->table));
-      } else if (key != "source") {
-        throw InputError(at(node), fmt::format("unknown key '{}' in [{}]", key.str(), name),
-                         fmt::format("the keys there are {}and source", known_keys));
-      }
-    }
-  }
-
-  void assign(double& target, const toml::node& node, const Figure& rate) const {
-    const double value = node.is_number() ? node.value_or(0.0) : 0;
-    if (!(value > 0 && value <= rate.most)) {
-      throw InputError(at(node), fmt::format("'{}' must be a number above 0, and at most {}",
-                                             rate.key, rate.most));
-    }
-    target = value;
-  }
-
-  template <typename Number>
-  void assign(Number& target, const toml::node& node, const Figure& figure) const {
-    const std::int64_t least = figure.need == Need::may_be_zero ? 0 : 1;
-    const std::int64_t value = node.is_number() ? node.value_or<std::int64_t>(-1) : -1;
-    if (value < least || value > kAny) {
-      throw InputError(at(node), fmt::format("'{}' must be a whole number from {} to {}",
-                                             figure.key, least, kAny));
-    }
-    target = value * figure.unit;
-  }
-
-  void assign(Extent& target, const toml::node& node, const Figure& figure) const {
-    const toml::array* array = node.as_array();
-    if (array == nullptr || array->size() != target.size()) {
-      throw InputError(at(node), fmt::format("'{}' must be three numbers", figure.key),
-                       "write it as [x, y, z]");
-    }
-    for (std::size_t axis = 0; axis < target.size(); ++axis) {
-      assign(target[axis], (*array)[axis], figure);
+void read_figures(const TomlEntry& table, Device& device) {
+  for (const auto& [key, entry] : table.members()) {
+    const auto* figure = std::ranges::find(kFigures, key, &Figure::key);
+    if (figure != kFigures.end() && figure->table == table.key) {
+      std::visit([&, &value = entry](
+                     auto member) { assign_figure(value_in(device, member), value, *figure); },
+                 figure->member);
+    } else if (figure != kFigures.end()) {
+      throw InputError(entry.where(), fmt::format("'{}' does not belong in [{}]", key, table.key),
+                       fmt::format("move it to [{}]", figure->table));
+    } else if (key != "source") {
+      throw InputError(entry.where(), fmt::format("unknown key '{}' in [{}]", key, table.key),
+                       fmt::format("the keys there are {}and source", keys_of(table.key)));
     }
   }
-
-  const std::string& file_;
-  Device device_;
-};
+}
 
 }  // namespace
 
 Device parse_device_file(std::string_view text, const std::string& file, const BaseLookup& base) {
-  return DeviceReader(file).read(parse_toml(text, file, "a device file"), base);
+  const toml::table document = parse_toml(text, file, "a device file");
+  const TomlEntry root{file, document};
+  check_schema(root);
+  Device device;
+  if (const auto name = root.find("base")) device = base(name->text(), name->where());
+  device.rates.validation.clear();  // what was measured on the base says nothing of this
+  for (const auto& [key, entry] : root.members()) {
+    if (entry.node.is_table()) {
+      keys_of(key).empty() ? ignore_table(entry) : read_figures(entry, device);
+    } else if (key == "product") {
+      device.product = entry.text();
+    } else if (key == "validation") {
+      device.rates.validation = entry.text();
+    } else if (key != "schema" && key != "base") {
+      throw InputError(
+          entry.where(), fmt::format("unknown key '{}'", key),
+          "before the first table there are only schema, base, product and validation");
+    }
+  }
+  return device;
 }
 
 void add_common_rates(const Rates& common, Rates& rates) {

@@ -93,7 +93,7 @@ TEST_F(DeviceFile, IsRefusedWithThePlaceAndTheCause) {
       {"", "has no 'schema'"},
       {"schema = 2", ":1: error: the schema"},
       {"schema = 1\nbase = \"a101\"", ":2: error: unknown base"},
-      {"schema = 1\nbase = 80", ":2: error: 'base' must be a string"},
+      {"schema = 1\nbase = 80", ":2: error: base: expected text in quotes"},
       {"schema = 1\nbase = \"sm_80\"", "'sm_count' is missing from [chip]"},
       {start + "[chip", ":3: error:"},
       {start + std::string(100000, '.'), ":3: error: a key has over"},

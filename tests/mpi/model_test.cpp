@@ -42,19 +42,21 @@ TEST(MachineFile, OpensAFileOfSchema1) {
 
 TEST(MachineFile, NamesTheKeyAndLineOfEachFault) {
   const std::vector<std::array<std::string, 3>> cases{
-      {"clock_ghz = 1", "clock_ghz = 0", "m.toml:8: error: 'core.clock_ghz' must be above 0"},
-      {"clock_ghz = 1", "clock_ghz = nan", "'core.clock_ghz' must be above 0"},
-      {"clock_ghz = 1", "clock_ghz = inf", "'core.clock_ghz' is too large"},
-      {"clock_ghz = 1", "clock_ghz = '1 GHz'", "'core.clock_ghz' must be a number"},
+      {"clock_ghz = 1", "clock_ghz = 0", "m.toml:8: error: core.clock_ghz: must be above 0"},
+      {"clock_ghz = 1", "clock_ghz = nan", "core.clock_ghz: must be above 0"},
+      {"clock_ghz = 1", "clock_ghz = inf", "core.clock_ghz: is too large"},
+      {"clock_ghz = 1", "clock_ghz = '1 GHz'", "core.clock_ghz: must be a number"},
       {"clock_ghz = 1", "clock_ghz = 1,5", "the line reads: clock_ghz = 1,5"},
       {"clock_ghz = 1", "", "the key 'core.clock_ghz' is missing"},
-      {"gap_us = 0", "gap_us = 0\ngap_ms = 1", "unknown key 'within_node.gap_ms'"},
-      {"latency_us = 10", "latency_us = -1", "'between_nodes.latency_us' must be 0 or more"},
-      {"[1, 2, 10]", "[1, 2]", "'memory.random_access_ns' has 2 values"},
-      {"[32, 1024, 65536]", "[32, 32, 64]", "'memory.working_set_kib' must rise"},
-      {"cores_per_node = 4", "cores_per_node = 2.5", "'cores_per_node' must be a whole number"},
-      {"schema = 1", "schema = 2", "'schema' must be 1"},
-      {"[memory]", "[[collective]]\ncall = 'sort'\n[memory]", "'collective.call' must be barrier"},
+      {"gap_us = 0", "gap_us = 0\ngap_ms = 1", "within_node.gap_ms: this key is not known"},
+      {"latency_us = 10", "latency_us = -1", "between_nodes.latency_us: must be 0 or more"},
+      {"[1, 2, 10]", "[1, 2]", "memory.random_access_ns: has 2 values"},
+      {"[32, 1024, 65536]", "[32, 32, 64]", "memory.working_set_kib: must rise"},
+      {"cores_per_node = 4", "cores_per_node = 2.5", "cores_per_node: must be a whole number"},
+      {"schema = 1", "schema = 2", "schema: must be 1"},
+      {"[memory]", "[collective]\n[memory]", "collective: expected a list of tables"},
+      {"[memory]", "[[collective]]\ncall = 'bcast'\nranks = 1\n[memory]", "from 2 to 65536"},
+      {"[memory]", "[[collective]]\ncall = 'sort'\n[memory]", "collective.call: must be barrier"},
   };
   for (const auto& row : cases) {
     EXPECT_THAT([&] { parse_machine(edited(row[0], row[1]), "m.toml"); },

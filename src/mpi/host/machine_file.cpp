@@ -1,6 +1,5 @@
 // Reads and writes machine files. One table of keys drives both.
 #include <fmt/format.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <cmath>
@@ -12,7 +11,7 @@
 #include "support/file.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
-#include "support/toml_text.hpp"
+#include "support/toml_entry.hpp"
 
 namespace lanewise::mpi {
 namespace {
@@ -72,140 +71,87 @@ constexpr std::pair<std::string_view, CollectiveKind> kTabled[] = {
     {"allgather", CollectiveKind::allgather}, {"alltoall", CollectiveKind::alltoall},
 };
 
-// One table of the file. Every error names its key, and keys that nobody asked for are refused.
-class Section {
- public:
-  Section(const toml::node& node, std::string name, const std::string& file)
-      : table_(node.as_table()), name_(std::move(name)), file_(file) {
-    if (!table_)
-      throw InputError(at(node), fmt::format("'{}' must be a table", name_),
-                       fmt::format("write it as [{}]", name_));
+TomlEntry field(const TomlEntry& table, std::string_view name) {
+  return table.require(name, "check its spelling; `lanewise mpi calibrate` writes a complete file");
+}
+
+double figure_of(const TomlEntry& entry, bool may_be_zero = false) {
+  if (!entry.node.is_number()) throw entry.error("must be a number, without quotes or a unit");
+  const double value = entry.node.value<double>().value_or(INFINITY);
+  const double smallest = may_be_zero ? 0 : 1 / kLargestFigure;
+  if (!(value >= smallest))
+    throw entry.error(may_be_zero ? "must be 0 or more" : "must be above 0");
+  if (value > kLargestFigure) throw entry.error("is too large");
+  return value;
+}
+
+std::uint32_t cores_of(const TomlEntry& entry, std::uint32_t least) {
+  const double value = figure_of(entry);
+  if (value != std::floor(value) || value < least || value > kMostCores)
+    throw entry.error(fmt::format("must be a whole number from {} to {}", least, kMostCores));
+  return static_cast<std::uint32_t>(value);
+}
+
+// A value for each of those of `axis`, which rise. The axis is read as a curve over itself.
+std::vector<double> curve_of(const TomlEntry& entry, const TomlEntry& axis) {
+  std::vector<double> values;
+  if (!entry.node.is_array() || entry.items().empty())
+    throw entry.error("must be a list of numbers");
+  for (const TomlEntry& item : entry.items()) values.push_back(figure_of(item));
+  if (entry.key == axis.key &&
+      std::ranges::adjacent_find(values, std::greater_equal()) != values.end())
+    throw entry.error("must rise");
+  if (values.size() != axis.items().size()) {
+    throw entry.error(fmt::format("has {}, and '{}' has {}", counted(values.size(), "value"),
+                                  axis.key, axis.items().size()));
   }
+  return values;
+}
 
-  const toml::node* find(std::string_view key) {
-    known_.emplace(key);
-    return table_->get(key);
+void allow_only(const TomlEntry& table, const auto& keys, std::string others) {
+  for (const auto& key : keys) others += fmt::format(", {}", key.name);
+  table.allow_only(others);
+}
+
+Core read_core(const TomlEntry& table) {
+  Core core{field(table, "model").text()};
+  for (const auto& key : kCoreKeys)
+    core.*key.member = figure_of(field(table, key.name), key.may_be_zero);
+  if (const auto library = table.find("library_ns")) {
+    for (const auto& [name, entry] : library->members())
+      core.library_ns[name] = figure_of(entry, true);
   }
-
-  const toml::node& require(std::string_view key) {
-    if (const toml::node* node = find(key)) return *node;
-    throw InputError(at(*table_), fmt::format("the key '{}' is missing", path(key)),
-                     "check its spelling; `lanewise mpi calibrate` writes a complete file");
-  }
-
-  Section section(std::string_view key) { return {require(key), path(key), file_}; }
-
-  double number(std::string_view key, bool may_be_zero = false) {
-    return checked(require(key), key, may_be_zero);
-  }
-
-  double whole_number(std::string_view key, double largest) {
-    const double value = number(key);
-    if (value != std::floor(value) || value > largest)
-      fail(key, fmt::format("must be a whole number up to {}", largest));
-    return value;
-  }
-
-  std::vector<double> numbers(std::string_view key) {
-    const toml::array* list = require(key).as_array();
-    if (!list || list->empty()) fail(key, "must be a list of numbers");
-    std::vector<double> values;
-    for (const toml::node& node : *list) values.push_back(checked(node, key, false));
-    return values;
-  }
-
-  void check_curve(std::string_view x_key, const std::vector<double>& xs, std::string_view key,
-                   const std::vector<double>& ys) {
-    if (std::ranges::adjacent_find(xs, std::greater_equal()) != xs.end()) fail(x_key, "must rise");
-    if (ys.size() != xs.size())
-      fail(key, fmt::format("has {}, and '{}' has {}", counted(ys.size(), "value"), path(x_key),
-                            xs.size()));
-  }
-
-  std::string text(std::string_view key) {
-    if (!require(key).is_string()) fail(key, "must be text in quotes");
-    return *require(key).value<std::string>();
-  }
-
-  std::vector<std::string> keys() const {
-    std::vector<std::string> names;
-    for (const auto& [key, node] : *table_) names.emplace_back(key.str());
-    return names;
-  }
-
-  void refuse_other_keys() const {
-    for (const auto& [key, node] : *table_) {
-      if (known_.contains(std::string(key.str()))) continue;
-      throw InputError(at(node), fmt::format("unknown key '{}'", path(key.str())),
-                       fmt::format("the keys here are {}", fmt::join(known_, ", ")));
-    }
-  }
-
-  [[noreturn]] void fail(std::string_view key, std::string_view problem) {
-    throw InputError(at(require(key)), fmt::format("'{}' {}", path(key), problem));
-  }
-
- private:
-  Location at(const toml::node& node) const { return {file_, node.source().begin.line}; }
-  std::string path(std::string_view key) const {
-    return name_.empty() ? std::string(key) : fmt::format("{}.{}", name_, key);
-  }
-
-  double checked(const toml::node& node, std::string_view key, bool may_be_zero) {
-    if (!node.is_number()) fail(key, "must be a number, without quotes or a unit");
-    const double value = node.value<double>().value_or(INFINITY);
-    const double smallest = may_be_zero ? 0 : 1 / kLargestFigure;
-    if (!(value >= smallest)) fail(key, may_be_zero ? "must be 0 or more" : "must be above 0");
-    if (value > kLargestFigure) fail(key, "is too large");
-    return value;
-  }
-
-  const toml::table* table_;
-  std::string name_;
-  const std::string& file_;
-  std::set<std::string> known_;
-};
-
-Core read_core(Section section) {
-  Core core{section.text("model")};
-  for (const auto& key : kCoreKeys) core.*key.member = section.number(key.name, key.may_be_zero);
-  if (section.find("library_ns")) {
-    Section library = section.section("library_ns");
-    for (const std::string& name : library.keys())
-      core.library_ns[name] = library.number(name, true);
-  }
-  section.refuse_other_keys();
+  allow_only(table, kCoreKeys, "model, library_ns");
   return core;
 }
 
-Memory read_memory(Section section) {
+Memory read_memory(const TomlEntry& table) {
   Memory memory;
-  for (const auto& key : kCurves) {
-    memory.*key.member = section.numbers(key.name);
-    section.check_curve(kCurves[0].name, memory.working_set_kib, key.name, memory.*key.member);
-  }
-  memory.page_fault_us = section.number("page_fault_us", true);
-  section.refuse_other_keys();
+  for (const auto& key : kCurves)
+    memory.*key.member = curve_of(field(table, key.name), field(table, kCurves[0].name));
+  memory.page_fault_us = figure_of(field(table, "page_fault_us"), true);
+  allow_only(table, kCurves, "page_fault_us");
   return memory;
 }
 
-Link read_link(Section section) {
-  Link link{section.find("description") ? section.text("description") : ""};
-  for (const auto& key : kLinkKeys) link.*key.member = section.number(key.name, key.may_be_zero);
-  section.refuse_other_keys();
+Link read_link(const TomlEntry& table) {
+  Link link{table.find("description") ? field(table, "description").text() : ""};
+  for (const auto& key : kLinkKeys)
+    link.*key.member = figure_of(field(table, key.name), key.may_be_zero);
+  allow_only(table, kLinkKeys, "description");
   return link;
 }
 
-CollectiveTable read_collective(Section section) {
-  const std::optional<CollectiveKind> kind = tabled_collective(section.text("call"));
-  if (!kind)
-    section.fail("call", "must be barrier, bcast, reduce, allreduce, allgather or alltoall");
-  CollectiveTable table{*kind, section.whole_number("ranks", kMostCores), section.numbers("bytes"),
-                        section.numbers("time_us")};
-  if (table.ranks < 2) section.fail("ranks", "must be 2 or more");
-  section.check_curve("bytes", table.bytes, "time_us", table.time_us);
-  section.refuse_other_keys();
-  return table;
+CollectiveTable read_collective(const TomlEntry& table) {
+  const TomlEntry call = field(table, "call");
+  const std::optional<CollectiveKind> kind = tabled_collective(call.text());
+  if (!kind) throw call.error("must be barrier, bcast, reduce, allreduce, allgather or alltoall");
+  const double ranks = cores_of(field(table, "ranks"), 2);
+  const TomlEntry bytes = field(table, "bytes");
+  CollectiveTable result{*kind, ranks, curve_of(bytes, bytes),
+                         curve_of(field(table, "time_us"), bytes)};
+  table.allow_only("call, ranks, bytes, time_us");
+  return result;
 }
 
 std::string quoted(const std::string& text) {
@@ -242,21 +188,21 @@ std::optional<CollectiveKind> tabled_collective(std::string_view name) {
 
 Machine parse_machine(const std::string& text, const std::string& file) {
   const toml::table document = parse_toml(text, file, "a machine file");
-  Section root(document, "", file);
-  if (root.number("schema") != kSchema)
-    root.fail("schema", "must be 1, for this version of Lanewise");
-  Machine machine{root.text("name"),
-                  static_cast<std::uint32_t>(root.whole_number("cores_per_node", kMostCores)),
-                  read_core(root.section("core")),
-                  read_memory(root.section("memory")),
-                  read_link(root.section("within_node")),
-                  read_link(root.section("between_nodes"))};
-  if (const toml::node* tables = root.find("collective")) {
-    if (!tables->is_array()) root.fail("collective", "must be written as [[collective]] tables");
-    for (const toml::node& table : *tables->as_array())
-      machine.collectives.push_back(read_collective({table, "collective", file}));
+  const TomlEntry root{file, document};
+  if (const TomlEntry schema = field(root, "schema"); figure_of(schema) != kSchema)
+    throw schema.error("must be 1, for this version of Lanewise");
+  Machine machine{field(root, "name").text(),
+                  cores_of(field(root, "cores_per_node"), 1),
+                  read_core(field(root, "core")),
+                  read_memory(field(root, "memory")),
+                  read_link(field(root, "within_node")),
+                  read_link(field(root, "between_nodes"))};
+  if (const auto collectives = root.find("collective")) {
+    for (const TomlEntry& table : collectives->tables())
+      machine.collectives.push_back(read_collective(table));
   }
-  root.refuse_other_keys();
+  root.allow_only(
+      "schema, name, cores_per_node, core, memory, within_node, between_nodes, collective");
   return machine;
 }
 

@@ -1,4 +1,4 @@
-#include "support/toml_text.hpp"
+#include "support/toml_entry.hpp"
 
 #include <fmt/core.h>
 
