@@ -25,38 +25,11 @@ constexpr auto kTypes = std::to_array<ElementType>({
     {"u32", "uint32,uint32_t,unsigned,unsigned int", "u4", unsigned_whole, 4},
     {"i64", "s64,int64,int64_t,long,long long", "i8", signed_whole, 8},
     {"u64", "uint64,uint64_t,size_t,unsigned long,unsigned long long", "u8", unsigned_whole, 8},
-    {"f16", "float16,half,__half", "f2", real, 2, 10},
-    {"bf16", "bfloat16,__nv_bfloat16", "u2", real, 2, 7},
-    {"f32", "float32,float", "f4", real, 4, 23},
-    {"f64", "float64,double", "f8", real, 8, 52},
+    {"f16", "float16,half,__half", "f2", real, 2, engine::Format::f16},
+    {"bf16", "bfloat16,__nv_bfloat16", "u2", real, 2, engine::Format::bf16},
+    {"f32", "float32,float", "f4", real, 4},
+    {"f64", "float64,double", "f8", real, 8},
 });
-
-// An IEEE format of 16 bits.
-struct SmallFloat {
-  int fraction_bits;
-
-  int least_exponent() const { return 2 - (1 << (14 - fraction_bits)); }
-  unsigned infinity() const { return 0x7FFFU >> fraction_bits << fraction_bits; }
-
-  unsigned encode(double value) const {
-    const unsigned sign = std::signbit(value) ? 0x8000 : 0;
-    if (!std::isfinite(value)) return std::isnan(value) ? 0x7FFF : sign | infinity();
-    const int exponent = std::max(std::ilogb(value), least_exponent());
-    // The significand's leading 1 carries into the exponent's field, as rounding up does.
-    const double bits = std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)) +
-                        std::ldexp(exponent - least_exponent(), fraction_bits);
-    return sign | static_cast<unsigned>(std::min<double>(bits, infinity()));
-  }
-
-  double decode(unsigned bits) const {
-    const unsigned magnitude = bits & 0x7FFF;
-    const int steps = std::max(static_cast<int>(magnitude >> fraction_bits) - 1, 0);
-    double value =
-        std::ldexp(magnitude - (steps << fraction_bits), least_exponent() + steps - fraction_bits);
-    if (magnitude >= infinity()) value = magnitude == infinity() ? HUGE_VAL : std::nan("");
-    return bits == magnitude ? value : -value;
-  }
-};
 
 }  // namespace
 
@@ -66,7 +39,7 @@ bool ElementType::store(const Number& number, std::byte* to) const {
   if (is_real()) {
     bits = bytes == 8   ? std::bit_cast<std::uint64_t>(value)
            : bytes == 4 ? std::bit_cast<std::uint32_t>(static_cast<float>(value))
-                        : SmallFloat{fraction_bits}.encode(value);
+                        : engine::narrow({half_format}, value);
     if (std::isfinite(value) &&
         !std::isfinite(to_double(load(reinterpret_cast<std::byte*>(&bits))))) {
       return false;
@@ -91,7 +64,7 @@ Number ElementType::load(const std::byte* from) const {
   if (kind == signed_whole) return Whole{static_cast<std::int64_t>(bits << unused) >> unused};
   if (bytes == 8) return std::bit_cast<double>(bits);
   const auto low = static_cast<std::uint32_t>(bits);
-  return bytes == 4 ? std::bit_cast<float>(low) : SmallFloat{fraction_bits}.decode(low);
+  return bytes == 4 ? std::bit_cast<float>(low) : engine::widen(half_format, low);
 }
 
 const ElementType* find_element_type(std::string_view name) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "engine/arithmetic/rounding.hpp"
 #include "target/expression.hpp"
 
 namespace lanewise::target {
@@ -18,7 +19,7 @@ struct ElementType {
   std::string_view npy;      // NumPy's code without the byte order: "f4"
   Kind kind = Kind::real;
   std::uint32_t bytes = 0;
-  int fraction_bits = 0;
+  engine::Format half_format = engine::Format::f16;  // of a real type of two bytes
 
   bool is_real() const { return kind == Kind::real; }
 
