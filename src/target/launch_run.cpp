@@ -205,12 +205,10 @@ Configuration configure(const LaunchFile& file, const std::vector<std::string>& 
 
 void warn_of_unused(const LaunchFile& file, const std::vector<std::string>& definitions) {
   if (definitions.empty() || toolchain::is_cuda_source(file.source)) return;
-  std::string text = read_text_file(file.path);
-  std::ranges::replace_if(text, std::not_fn(is_word_character), ' ');
-  const std::vector<std::string_view> words = split(text, ' ');
+  const std::set<std::string> words = words_in(read_text_file(file.path));
   for (const std::string& definition : definitions) {
     const std::string name = definition.substr(0, definition.find('='));
-    if (std::ranges::count(words, name) != 0) continue;
+    if (words.contains(name)) continue;
     warn({file.path.string()}, fmt::format("-D '{}' is ignored: this file uses no such name", name),
          "check its spelling and its case");
   }
