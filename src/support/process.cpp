@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "support/cleanup.hpp"
+#include "support/descriptor.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 
@@ -31,39 +32,34 @@ namespace fs = std::filesystem;
 class Pipe {
  public:
   Pipe() {
-    if (pipe2(ends_.data(), O_CLOEXEC) != 0) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) {
       throw InputError({}, "cannot make a pipe: " + std::generic_category().message(errno),
                        "raise the limit on open files (ulimit -n)");
     }
-    fcntl(ends_[0], F_SETFL, O_NONBLOCK);
-  }
-  Pipe(const Pipe&) = delete;
-  Pipe& operator=(const Pipe&) = delete;
-  ~Pipe() {
-    for (int& end : ends_) close_end(end);
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    reading_.emplace(ends[0]);
+    writing_.emplace(ends[1]);
   }
 
-  int reading_end() const { return ends_[0]; }  // negative once all has been read
-  int writing_end() const { return ends_[1]; }
-  void leave_writing_to_child() { close_end(ends_[1]); }
+  int reading_end() const { return reading_ ? reading_->get() : -1; }  // -1 once all has been read
+  int writing_end() const { return writing_->get(); }
+  void leave_writing_to_child() { writing_.reset(); }
 
   // Takes what is there now. Past the limit, the child's writes fail.
   void read_into(std::string& text) {
     std::array<char, 65536> buffer{};
-    while (ends_[0] >= 0) {
-      const ssize_t count = read(ends_[0], buffer.data(), buffer.size());
+    while (reading_) {
+      const ssize_t count = read(reading_->get(), buffer.data(), buffer.size());
       if (count < 0 && errno == EAGAIN) return;
       if (count > 0) text.append(buffer.data(), count);
-      if (count == 0 || text.size() > kMaxFileBytes) close_end(ends_[0]);
+      if (count == 0 || text.size() > kMaxFileBytes) reading_.reset();
     }
   }
 
  private:
-  static void close_end(int& end) {
-    if (end >= 0) close(std::exchange(end, -1));
-  }
-
-  std::array<int, 2> ends_{};
+  std::optional<Descriptor> reading_;
+  std::optional<Descriptor> writing_;
 };
 
 std::vector<char*> pointers_to(std::vector<std::string>& strings) {

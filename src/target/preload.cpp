@@ -31,13 +31,9 @@ Preload::Preload(const std::filesystem::path& libraries) : folder_(libraries) {
   // The loader cuts its lists at these characters and has no way to quote them, so such a folder
   // goes by the name of a descriptor that this process holds open.
   if (folder_.find_first_of(" :;$") == std::string::npos) return;
-  descriptor_ = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor_ < 0) throw InputError({folder_}, "cannot open", "check its permissions");
-  folder_ = fmt::format("/proc/{}/fd/{}", getpid(), descriptor_);
-}
-
-Preload::~Preload() {
-  if (descriptor_ >= 0) close(descriptor_);
+  descriptor_.emplace(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (descriptor_->get() < 0) throw InputError({folder_}, "cannot open", "check its permissions");
+  folder_ = fmt::format("/proc/{}/fd/{}", getpid(), descriptor_->get());
 }
 
 // Preloading beats a program's RPATH; the path serves those that open a library by its name.

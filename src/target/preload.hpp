@@ -3,7 +3,10 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
+
+#include "support/descriptor.hpp"
 
 namespace lanewise::target {
 
@@ -12,15 +15,12 @@ class Preload {
  public:
   // `libraries` is the folder of libcudart. Throws InputError if it is not there.
   explicit Preload(const std::filesystem::path& libraries);
-  Preload(const Preload&) = delete;
-  Preload& operator=(const Preload&) = delete;
-  ~Preload();
 
   std::map<std::string, std::string> environment() const;
 
  private:
   std::string folder_;
-  int descriptor_ = -1;
+  std::optional<Descriptor> descriptor_;
 };
 
 }  // namespace lanewise::target
