@@ -70,16 +70,7 @@ Value apply_whole(std::string_view op, Whole a, Whole b) {
     return narrowed(op == "%" ? a - quotient * b : quotient);
   }
   if ((op == "<<" || op == ">>") && (b < 0 || b > 63)) throw Error("a shift is not from 0 to 63");
-  switch (op[0]) {
-    case '+': return narrowed(a + b);
-    case '-': return narrowed(a - b);
-    case '*': return narrowed(a * b);
-    case '&': return narrowed(a & b);
-    case '|': return narrowed(a | b);
-    case '^': return narrowed(a ^ b);
-    case '<': return narrowed(a << b);
-    default: return narrowed(a >> b);
-  }
+  return narrowed(target::apply_whole(op, a, b));
 }
 
 double apply_real(std::string_view op, double a, double b) {

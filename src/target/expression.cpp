@@ -278,7 +278,11 @@ class Evaluator {
     if (op == "||") return Whole{is_true(left) || is_true(right)};
     if ((op == "/" || op == "%") && !is_true(right)) fail("division by zero");
     if (left.index() == 0 && right.index() == 0) {
-      const Whole value = apply_whole(op, std::get<Whole>(left), std::get<Whole>(right));
+      const Whole a = std::get<Whole>(left);
+      const Whole b = std::get<Whole>(right);
+      if (const auto result = compare(op, a, b)) return Whole{*result};
+      if ((op == "<<" || op == ">>") && (b < 0 || b > 63)) fail("a shift is not from 0 to 63");
+      const Whole value = apply_whole(op, a, b);
       if (value >= kLimit || value <= -kLimit) fail("overflow");
       return value;
     }
@@ -292,24 +296,6 @@ class Evaluator {
     fail("whole numbers are needed");
   }
 
-  Whole apply_whole(std::string_view op, Whole a, Whole b) const {
-    if (const auto result = compare(op, a, b)) return *result;
-    if ((op == "<<" || op == ">>") && (b < 0 || b > 63)) fail("a shift is not from 0 to 63");
-    Whole product = 0;
-    switch (op[0]) {
-      case '+': return a + b;
-      case '-': return a - b;
-      case '*': return __builtin_mul_overflow(a, b, &product) ? kLimit : product;
-      case '/': return a / b;
-      case '%': return a % b;
-      case '&': return a & b;
-      case '|': return a | b;
-      case '^': return a ^ b;
-      case '<': return a << b;
-      default: return a >> b;
-    }
-  }
-
   const Formula& formula_;
   const Names& names_;
   Known& known_;
@@ -319,6 +305,22 @@ class Evaluator {
 };
 
 }  // namespace
+
+Whole apply_whole(std::string_view op, Whole a, Whole b) {
+  Whole product = 0;
+  switch (op[0]) {
+    case '+': return a + b;
+    case '-': return a - b;
+    case '*': return __builtin_mul_overflow(a, b, &product) ? kLimit : product;
+    case '/': return a / b;
+    case '%': return a % b;
+    case '&': return a & b;
+    case '|': return a | b;
+    case '^': return a ^ b;
+    case '<': return a << b;
+    default: return a >> b;
+  }
+}
 
 double to_double(const Number& number) {
   return std::visit([](auto value) { return static_cast<double>(value); }, number);

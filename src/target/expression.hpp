@@ -17,6 +17,10 @@ namespace lanewise::target {
 __extension__ using Whole = __int128;
 using Number = std::variant<Whole, double>;
 
+// C's + - * / % & | ^ << or >> on numbers of up to 64 bits. The caller has checked a divisor and a
+// shift, and checks the result's range.
+Whole apply_whole(std::string_view op, Whole a, Whole b);
+
 double to_double(const Number& number);
 std::string to_string(const Number& number);
 
