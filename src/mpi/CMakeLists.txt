@@ -68,7 +68,7 @@ add_library(mpi_plugin MODULE)
 mpi_tool(mpi_plugin plugin lanewise_plugin llvm_19)
 
 add_executable(mpi_compiler)
-mpi_tool(mpi_compiler compiler lanewise-mpi-compiler llvm_19 lanewise_mpi_format lanewise_support)
+mpi_tool(mpi_compiler compiler lanewise-mpi-compiler llvm_19 lanewise_mpi_format lanewise_graph)
 
 add_library(mpi_runtime SHARED)
 mpi_tool(mpi_runtime runtime lanewise_mpi mpi_headers lanewise_mpi_format Boost::context ${CMAKE_DL_LIBS})

@@ -3,6 +3,7 @@
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/Instructions.h>
 
+#include "graph/graph.hpp"
 #include "mpi/compiler/library.hpp"
 #include "mpi/compiler/whole_program.hpp"
 
@@ -10,7 +11,8 @@ namespace lanewise::mpi::compiler {
 namespace {
 
 using namespace llvm;
-using Edges = std::vector<std::vector<Node>>;
+using Edges = graph::Graph;
+using graph::reversed;
 
 // Marks all that `starts` lead to. A node for which `stops` holds is marked, but not passed.
 void spread(const Edges& edges, const std::vector<Node>& starts, BitVector& marked,
@@ -23,14 +25,6 @@ void spread(const Edges& edges, const std::vector<Node>& starts, BitVector& mark
     marked.set(node);
     if (!stops || !stops(node)) append_range(pending, edges[node]);
   }
-}
-
-Edges reversed(const Edges& edges) {
-  Edges result(edges.size());
-  for (Node from = 0; from < edges.size(); ++from) {
-    for (const Node to : edges[from]) result[to].push_back(from);
-  }
-  return result;
 }
 
 const Instruction* branch_at(const Dependences& graph, Node node) {
