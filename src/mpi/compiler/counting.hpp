@@ -30,6 +30,13 @@ struct Plan {
   llvm::DenseMap<const llvm::Value*, std::uint32_t> objects;  // calls that allocate
 };
 
+// The index of an item in one of the program's lists, to which it is added if it is new.
+template <class T>
+std::uint32_t number_in(std::vector<T>& list, const T& item) {
+  if (!llvm::is_contained(list, item)) list.push_back(item);
+  return llvm::find(list, item) - list.begin();
+}
+
 // Fills in the program's functions, blocks, objects and call sites, with a counter for each block.
 Plan describe_program(llvm::Module& module, const PointsTo& points_to,
                       const std::vector<CoreCost>& costs, Program& program);

@@ -172,14 +172,6 @@ class BlockDescriber {
   DenseMap<const Value*, bool> from_array_;
 };
 
-std::uint32_t function_number(const Function& function, Program& program) {
-  const Place place = place_of(function);
-  const auto number =
-      static_cast<std::uint32_t>(find(program.functions, place) - program.functions.begin());
-  if (number == program.functions.size()) program.functions.push_back(place);
-  return number;
-}
-
 void describe_call(CallBase& call, const BlockDescriber& describer, const PointsTo& points_to,
                    Plan& plan, Program& program) {
   const std::uint32_t number = plan.numbers.at(call.getParent());
@@ -206,7 +198,7 @@ void describe_call(CallBase& call, const BlockDescriber& describer, const Points
 
 void describe_function(Function& function, const PointsTo& points_to,
                        const std::vector<CoreCost>& costs, Plan& plan, Program& program) {
-  const std::uint32_t number = function_number(function, program);
+  const std::uint32_t number = number_in(program.functions, place_of(function));
   for (const BasicBlock& block : function) {
     const auto index = static_cast<std::uint32_t>(program.blocks.size());
     plan.numbers[&block] = index;

@@ -35,9 +35,7 @@ void extract(const std::string& executable, const std::string& output) {
 }
 
 void add_notes(const std::vector<Note>& notes, Program& program) {
-  for (const Note& note : notes) {
-    if (!llvm::is_contained(program.notes, note)) program.notes.push_back(note);
-  }
+  for (const Note& note : notes) number_in(program.notes, note);
 }
 
 Plan plan_pruned(llvm::Module& module, Bundle& bundle) {

@@ -154,12 +154,15 @@ class PointsTo::Solver : public Propagator {
   DenseSet<const CallBase*> library_calls;
 
  private:
-  // Everything that is stored anywhere in an object.
-  Set contents(std::uint32_t object) {
-    const auto [entry, is_new] = contents_.try_emplace(object, 0);
+  template <class Key>
+  Set set_in(DenseMap<Key, Set>& sets, Key key) {
+    const auto [entry, is_new] = sets.try_emplace(key, 0);
     if (is_new) entry->second = new_set();
     return entry->second;
   }
+  // Everything that is stored anywhere in an object.
+  Set contents(std::uint32_t object) { return set_in(contents_, object); }
+  Set returned(const Function* function) { return set_in(returned_, function); }
 
   // What is stored at an offset; at kAnywhere, what is stored at offsets that are not known.
   Set cell(std::uint32_t object, std::int64_t offset) {
@@ -168,12 +171,6 @@ class PointsTo::Solver : public Propagator {
     const Set set = cells_[key] = new_set();
     copy(set, contents(object));
     return set;
-  }
-
-  Set returned(const Function* function) {
-    const auto [entry, is_new] = returned_.try_emplace(function, 0);
-    if (is_new) entry->second = new_set();
-    return entry->second;
   }
 
   void initialize(std::uint32_t object, std::int64_t offset, const Constant* value) {

@@ -82,11 +82,7 @@ class FunctionPruner {
   }
 
   std::uint32_t add_note(Note::Kind kind, const BasicBlock& block) {
-    const Note note{kind, places_.at(&block)};
-    const auto number =
-        static_cast<std::uint32_t>(find(program_.notes, note) - program_.notes.begin());
-    if (number == program_.notes.size()) program_.notes.push_back(note);
-    return number;
+    return number_in(program_.notes, Note{kind, places_.at(&block)});
   }
 
   static void jump(BasicBlock& block, BasicBlock* target) {

@@ -193,6 +193,12 @@ void simplify_call(CallBase& call) {
   if (auto* invoke = dyn_cast<InvokeInst>(&call)) changeToCall(invoke);
 }
 
+// Of a function's or an instruction's debug information.
+std::string path_of(const auto* source) {
+  return normal_path(std::filesystem::path(source->getDirectory().str()) /
+                     source->getFilename().str());
+}
+
 std::string readable_name(StringRef name) {
   if (name == "_QQmain") return "main program";
   if (name.starts_with("_Q")) return name.substr(name.rfind('P') + 1).str();
@@ -261,16 +267,10 @@ void simplify_for_pruning(Module& module) {
 Place place_of(const Function& function) {
   const DISubprogram* source = function.getSubprogram();
   if (!source) return {"", 0, readable_name(function.getName().split('.').first)};
-  const std::filesystem::path path =
-      std::filesystem::path(source->getDirectory().str()) / source->getFilename().str();
-  return {normal_path(path).string(), source->getLine(), readable_name(source->getName())};
+  return {path_of(source), source->getLine(), readable_name(source->getName())};
 }
 
 Place place_of(const DILocation* location, const Function& function) {
-  const auto path_of = [](const DILocation* at) {
-    return normal_path(std::filesystem::path(at->getDirectory().str()) / at->getFilename().str())
-        .string();
-  };
   if (!location) return place_of(function);
   while (location->getInlinedAt() &&
          (location->getLine() == 0 || path_of(location).starts_with("/usr/"))) {
