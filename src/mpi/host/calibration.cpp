@@ -58,57 +58,36 @@ Line fit_line(Curve::const_iterator begin, Curve::const_iterator end) {
   return {w > 0 ? (wy - slope * wx) / w : 0, slope};
 }
 
-class Calibrator {
- public:
-  explicit Calibrator(const CalibrationRequest& request)
-      : request_(request), program_(tool("lanewise-mpi-measure")) {}
-
-  Measurements measure(std::string_view step, const std::string& what, Words options) const {
-    if (request_.on_step) request_.on_step(step);
-    const auto launcher =
-        find_program("mpirun.openmpi") ? find_program("mpirun.openmpi") : find_program("mpirun");
-    if (!launcher)
-      throw InputError({}, "mpirun is not on the PATH",
-                       "install Open MPI: the package openmpi-bin");
-    options.insert(options.begin(), *launcher);
-    if (geteuid() == 0) options.emplace_back("--allow-run-as-root");
-    options.insert(options.end(), {program_, what, request_.quick ? "quick" : "full"});
-    const ProcessResult result = capture_process({options});
-    if (result.status != 0) {
-      throw InputError({},
-                       fmt::format("`{}` ended with status {}:\n{}", join(options, " "),
-                                   result.status, result.errors),
-                       "check that mpirun starts programs here");
-    }
-    return parse_measurements(result.output);
+Measurements run_step(const CalibrationRequest& request, std::string_view step,
+                      const std::string& what, Words options) {
+  const std::string program = tool("lanewise-mpi-measure");
+  if (request.on_step) request.on_step(step);
+  const auto launcher =
+      find_program("mpirun.openmpi") ? find_program("mpirun.openmpi") : find_program("mpirun");
+  if (!launcher)
+    throw InputError({}, "mpirun is not on the PATH", "install Open MPI: the package openmpi-bin");
+  options.insert(options.begin(), *launcher);
+  if (geteuid() == 0) options.emplace_back("--allow-run-as-root");
+  options.insert(options.end(), {program, what, request.quick ? "quick" : "full"});
+  const ProcessResult result = capture_process({options});
+  if (result.status != 0) {
+    throw InputError({},
+                     fmt::format("`{}` ended with status {}:\n{}", join(options, " "),
+                                 result.status, result.errors),
+                     "check that mpirun starts programs here");
   }
+  return parse_measurements(result.output);
+}
 
-  // On this node alone. With no count, Open MPI starts a rank on each core.
-  Measurements measure_here(std::string_view step, const std::string& what, std::uint32_t ranks,
-                            const std::string& transport = "vader") const {
-    Words options{"--mca",
-                  "pml",
-                  "ob1",
-                  "--mca",
-                  "btl",
-                  "self," + transport,
-                  "--mca",
-                  "btl_tcp_if_include",
-                  "lo",
-                  "--mca",
-                  "oob_tcp_if_include",
-                  "lo"};
-    const Words count{"--oversubscribe", "-np", std::to_string(ranks)};
-    const Words each_core{"--map-by", "ppr:1:core"};
-    options.insert(options.end(), ranks > 0 ? count.begin() : each_core.begin(),
-                   ranks > 0 ? count.end() : each_core.end());
-    return measure(step, what, options);
-  }
-
- private:
-  const CalibrationRequest& request_;
-  std::string program_;
-};
+// mpirun's options for this node alone. With no count, Open MPI starts a rank on each core.
+Words on_this_node(std::uint32_t ranks, const std::string& transport = "vader") {
+  Words options = ranks > 0 ? Words{"--oversubscribe", "-np", std::to_string(ranks)}
+                            : Words{"--map-by", "ppr:1:core"};
+  options.insert(options.begin(),
+                 {"--mca", "pml", "ob1", "--mca", "btl", "self," + transport, "--mca",
+                  "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo"});
+  return options;
+}
 
 Core fit_core(const Measurements& alone, const Measurements& together) {
   const double cycle = only(alone, "cycle");
@@ -185,17 +164,17 @@ Link fit_link(const Measurements& measurements) {
 }
 
 Machine calibrate(const CalibrationRequest& request) {
-  const Calibrator calibrator(request);
-  const Measurements alone = calibrator.measure_here("one core and its memory", "core", 1);
-  const Measurements together = calibrator.measure_here("all cores at once", "node", request.ranks);
+  const Measurements alone = run_step(request, "one core and its memory", "core", on_this_node(1));
+  const Measurements together =
+      run_step(request, "all cores at once", "node", on_this_node(request.ranks));
   const auto cores = static_cast<std::uint32_t>(only(together, "ranks"));
-  const Measurements shared = calibrator.measure_here("messages and collectives within the node",
-                                                      "collectives", std::max(cores, 2U));
+  const Measurements shared = run_step(request, "messages and collectives within the node",
+                                       "collectives", on_this_node(std::max(cores, 2U)));
   const Measurements network =
       request.hosts.empty()
-          ? calibrator.measure_here("messages over loopback TCP", "link", 2, "tcp")
-          : calibrator.measure("messages between the hosts", "link",
-                               {"--host", request.hosts, "--map-by", "node", "-np", "2"});
+          ? run_step(request, "messages over loopback TCP", "link", on_this_node(2, "tcp"))
+          : run_step(request, "messages between the hosts", "link",
+                     {"--host", request.hosts, "--map-by", "node", "-np", "2"});
 
   Machine machine{"",
                   cores,
