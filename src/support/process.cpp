@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -110,12 +109,11 @@ pid_t start(const Command& command, const Pipe* output = nullptr, const Pipe* er
 
 ProcessResult wait_for(pid_t child) {
   int status = 0;
-  rusage usage{};
-  while (wait4(child, &status, 0, &usage) < 0) {
+  while (waitpid(child, &status, 0) < 0) {
     if (errno != EINTR) throw InternalError("lost a child process");
   }
   const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-  return {signal != 0 ? 128 + signal : WEXITSTATUS(status), signal, usage.ru_maxrss};
+  return {signal != 0 ? 128 + signal : WEXITSTATUS(status), signal};
 }
 
 bool has_ended(pid_t child) {

@@ -16,9 +16,8 @@ struct Command {
 };
 
 struct ProcessResult {
-  int status = 0;  // as a shell gives it: the exit code, or 128 plus the signal
-  int signal = 0;  // the signal that ended the process, if one did
-  long peak_memory_kib = 0;
+  int status = 0;        // as a shell gives it: the exit code, or 128 plus the signal
+  int signal = 0;        // the signal that ended the process, if one did
   int interruption = 0;  // the signal that run_process passed on, if it got one
   std::string output;
   std::string errors;

@@ -28,7 +28,7 @@ Blocks leading_to(const Blocks& ends, const Blocks& barriers) {
 
 }  // namespace
 
-Control::Control(Module& module, const PointsTo& points_to) : points_to_(points_to) {
+Control::Control(Module& module, const PointsTo& points_to) {
   for (Function& function : module) {
     if (function.isDeclaration()) continue;
     Facts& facts = functions_[&function];

@@ -68,7 +68,6 @@ class Control {
   void lay_out(const llvm::Function& function, std::vector<const llvm::Instruction*>& order);
   void find_periods(const llvm::Module& module);
 
-  const PointsTo& points_to_;
   std::map<const llvm::Function*, Facts> functions_;
   llvm::DenseSet<const llvm::BasicBlock*> doomed_;
   llvm::DenseSet<const llvm::BasicBlock*> irreducible_;

@@ -120,7 +120,7 @@ class PointsTo::Solver : public Propagator {
   std::uint32_t object_of(const Value* source) {
     const auto [entry, is_new] = object_numbers.try_emplace(source, objects.size());
     if (!is_new) return entry->second;
-    Object object{source, 0, isa<Function>(source), isa<CallBase>(source)};
+    Object object{source, 0, isa<Function>(source)};
     if (const auto* global = dyn_cast<GlobalVariable>(source)) {
       object.bytes = layout_.getTypeAllocSize(global->getValueType());
       object.is_constant = global->isConstant();

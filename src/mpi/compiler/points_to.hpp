@@ -16,7 +16,6 @@ struct Object {
   const llvm::Value* source = nullptr;
   std::uint64_t bytes = 0;  // 0 if it is not known
   bool is_constant = false;
-  bool is_heap = false;
 };
 
 // Objects that stand for memory outside the program.

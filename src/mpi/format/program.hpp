@@ -151,7 +151,6 @@ struct Bundle {
 };
 
 std::string to_bytes(const Bundle& bundle);
-std::string to_bytes(const Variant& variant);
 std::optional<Bundle> bundle_from_bytes(const std::string& bytes);  // none if they are damaged
 
 }  // namespace lanewise::mpi

@@ -29,7 +29,7 @@ LANEWISE_PLAIN_RECORDS(Transfer)
 
 namespace {
 
-bool write(std::ostream& stream, const auto& value) {
+bool write(auto&& stream, const auto& value) {
   try {
     cereal::BinaryOutputArchive{stream}(value);
   } catch (const cereal::Exception&) {
@@ -38,7 +38,7 @@ bool write(std::ostream& stream, const auto& value) {
   return stream.flush().good();
 }
 
-bool read(std::istream& stream, auto& value) {
+bool read(std::istream&& stream, auto& value) {
   try {
     cereal::BinaryInputArchive{stream}(value);
   } catch (const std::exception&) {  // a damaged length is a bad_alloc or a length_error
@@ -47,39 +47,27 @@ bool read(std::istream& stream, auto& value) {
   return true;
 }
 
-bool write_file(const std::string& path, const auto& value) {
-  std::ofstream stream(path, std::ios::binary);
-  return write(stream, value);
-}
+}  // namespace
 
-bool read_file(const std::string& path, auto& value) {
-  std::ifstream stream(path, std::ios::binary);
-  return read(stream, value);
-}
-
-std::string bytes_of(const auto& value) {
+std::string to_bytes(const Bundle& bundle) {
   std::ostringstream stream;
-  write(stream, value);
+  write(stream, bundle);
   return std::move(stream).str();
 }
 
-}  // namespace
-
-std::string to_bytes(const Bundle& bundle) { return bytes_of(bundle); }
-std::string to_bytes(const Variant& variant) { return bytes_of(variant); }
-
 std::optional<Bundle> bundle_from_bytes(const std::string& bytes) {
-  std::istringstream stream(bytes);
   Bundle bundle;
-  if (!read(stream, bundle)) return std::nullopt;
+  if (!read(std::istringstream(bytes), bundle)) return std::nullopt;
   return bundle;
 }
 
-bool save(const std::string& path, const Trace& trace) { return write_file(path, trace); }
-bool load(const std::string& path, Trace& trace) { return read_file(path, trace); }
+bool save(const std::string& path, const Trace& trace) { return write(std::ofstream(path), trace); }
+bool load(const std::string& path, Trace& trace) { return read(std::ifstream(path), trace); }
 bool save(const std::string& path, const RunSettings& settings) {
-  return write_file(path, settings);
+  return write(std::ofstream(path), settings);
 }
-bool load(const std::string& path, RunSettings& settings) { return read_file(path, settings); }
+bool load(const std::string& path, RunSettings& settings) {
+  return read(std::ifstream(path), settings);
+}
 
 }  // namespace lanewise::mpi

@@ -32,11 +32,6 @@ const char* path_to_open(const char* path, bool writes) {
   return path;
 }
 
-std::FILE* open_stream(const char* path, const char* mode) {
-  static const auto real = reinterpret_cast<decltype(&fopen)>(dlsym(RTLD_NEXT, "fopen"));
-  return real(path_to_open(path, mode[0] != 'r'), mode);
-}
-
 int open_file(const char* path, int flags, std::va_list arguments) {
   const bool has_mode = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
   const unsigned mode = has_mode ? va_arg(arguments, unsigned) : 0;
@@ -53,7 +48,8 @@ int open_file(const char* path, int flags, std::va_list arguments) {
 }  // namespace
 
 LANEWISE_EXPORT std::FILE* lanewise_fopen(const char* path, const char* mode) {
-  return open_stream(path, mode);
+  static const auto real = reinterpret_cast<decltype(&fopen)>(dlsym(RTLD_NEXT, "fopen"));
+  return real(path_to_open(path, mode[0] != 'r'), mode);
 }
 
 LANEWISE_EXPORT int lanewise_open(const char* path, int flags, ...) {
