@@ -194,19 +194,12 @@ void refuse_settings_as_names(const TomlEntry& root, const fs::path& source) {
   }
 }
 
-void for_each_value(const std::vector<ValueSpec>& specs, auto& visit) {
+void add_paths(const std::vector<ValueSpec>& specs, fs::path ValueSpec::* member,
+               std::vector<fs::path>& paths) {
   for (const ValueSpec& spec : specs) {
-    visit(spec);
-    for_each_value(spec.fields, visit);
-  }
-}
-
-void add_paths(const LaunchFile& file, fs::path ValueSpec::* member, std::vector<fs::path>& paths) {
-  const auto add = [&](const ValueSpec& spec) {
     if (!(spec.*member).empty()) paths.push_back(spec.*member);
-  };
-  for_each_value(file.arguments, add);
-  for_each_value(file.symbols, add);
+    add_paths(spec.fields, member, paths);
+  }
 }
 
 bool is_read(const ValueSpec& spec) {
@@ -277,14 +270,17 @@ LaunchFile read_launch_file(const fs::path& path) {
 
 std::vector<fs::path> inputs_of(const LaunchFile& file) {
   std::vector<fs::path> paths{file.path, file.source};
-  add_paths(file, &ValueSpec::file, paths);
-  add_paths(file, &ValueSpec::expected_file, paths);
+  for (const auto member : {&ValueSpec::file, &ValueSpec::expected_file}) {
+    add_paths(file.arguments, member, paths);
+    add_paths(file.symbols, member, paths);
+  }
   return paths;
 }
 
 std::vector<fs::path> outputs_of(const LaunchFile& file) {
   std::vector<fs::path> paths;
-  add_paths(file, &ValueSpec::save, paths);
+  add_paths(file.arguments, &ValueSpec::save, paths);
+  add_paths(file.symbols, &ValueSpec::save, paths);
   return paths;
 }
 
