@@ -1,7 +1,6 @@
 // What a table of measurements on real GPUs says of the points of a space.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>

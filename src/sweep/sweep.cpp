@@ -10,7 +10,7 @@
 #include "support/text.hpp"
 #include "sweep/launch_key.hpp"
 #include "sweep/sampler.hpp"
-#include "toolchain/tool_cache.hpp"
+#include "toolchain/digest.hpp"
 #include "toolchain/tools.hpp"
 
 namespace lanewise::sweep {

@@ -10,7 +10,6 @@
 #include <random>
 
 #include "support/align.hpp"
-#include "support/file.hpp"
 #include "support/output_path.hpp"
 #include "support/text.hpp"
 

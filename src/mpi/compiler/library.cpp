@@ -5,7 +5,6 @@
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/IntrinsicInst.h>
 
-#include <array>
 #include <complex>
 
 namespace lanewise::mpi::compiler {

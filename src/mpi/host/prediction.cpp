@@ -6,7 +6,6 @@
 
 #include "mpi/host/compute_model.hpp"
 #include "mpi/host/predictor_file.hpp"
-#include "mpi/host/tools.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/process.hpp"

@@ -1,7 +1,6 @@
 // Datatypes, and the buffers that they describe.
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <span>
 #include <vector>

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdarg>
 #include <cstring>
-#include <tuple>
 
 #include "mpi/runtime/datatype.hpp"
 

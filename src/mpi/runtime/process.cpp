@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <memory>
 #include <unordered_map>
 
 #include "mpi/runtime/world.hpp"

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <boost/context/fiber.hpp>
 #include <csignal>
 #include <cstdio>
