@@ -165,8 +165,21 @@ Json sum_json(const KernelChange& sum) {
   return Json::object({{"regressed", sum.regressed}, {"figures", figures_json(sum.figures)}});
 }
 
-Json place_or_null(const std::optional<Location>& where) {
-  return where ? place_json(*where) : Json();
+Json line_change_json(const findings::LineChange& line) {
+  return Json::object({{"before", line.before ? place_json(*line.before) : Json()},
+                       {"after", line.after ? place_json(*line.after) : Json()},
+                       {"text", line.text},
+                       {"figures", figures_json(line.figures)}});
+}
+
+Json kernel_change_json(const KernelChange& kernel) {
+  Json json = named_kernel(kernel.name);
+  json["presence"] = std::array{"both", "added", "removed"}.at(static_cast<int>(kernel.presence));
+  json["renamed_from"] = text_or_null(kernel.renamed_from);
+  json["regressed"] = kernel.regressed;
+  json["figures"] = figures_json(kernel.figures);
+  json["lines"] = array_of(kernel.lines, line_change_json);
+  return json;
 }
 
 }  // namespace
@@ -216,29 +229,13 @@ std::string changes_markdown(const Changes& changes, std::size_t most_lines) {
 }
 
 Json changes_json(const Changes& changes) {
-  Json kernels = Json::array();
-  for (const KernelChange& kernel : changes.kernels) {
-    Json json = named_kernel(kernel.name);
-    json["presence"] = std::array{"both", "added", "removed"}.at(static_cast<int>(kernel.presence));
-    json["renamed_from"] = kernel.renamed_from.empty() ? Json() : Json(kernel.renamed_from);
-    json["regressed"] = kernel.regressed;
-    json["figures"] = figures_json(kernel.figures);
-    json["lines"] = Json::array();
-    for (const findings::LineChange& line : kernel.lines) {
-      json["lines"].push_back(Json::object({{"before", place_or_null(line.before)},
-                                            {"after", place_or_null(line.after)},
-                                            {"text", line.text},
-                                            {"figures", figures_json(line.figures)}}));
-    }
-    kernels.push_back(std::move(json));
-  }
   return Json::object({{"metrics", changes.gate.figures},
                        {"limit", changes.gate.limit},
                        {"regression", changes.has_regression()},
                        {"notes", changes.notes},
                        {"total", sum_json(changes.total)},
                        {"replaced", changes.replaced ? sum_json(*changes.replaced) : Json()},
-                       {"kernels", std::move(kernels)}});
+                       {"kernels", array_of(changes.kernels, kernel_change_json)}});
 }
 
 }  // namespace lanewise::report

@@ -29,9 +29,8 @@ std::string devices_text(std::span<const model::Device> devices, const Terminal&
 }
 
 Json devices_document(std::span<const model::Device> devices) {
-  Json list = Json::array();
-  for (const model::Device& device : devices) {
-    list.push_back(Json::object({
+  const auto entry = [](const model::Device& device) {
+    return Json::object({
         {"name", device.name},
         {"product", device.product},
         {"architecture", device.architecture},
@@ -45,11 +44,9 @@ Json devices_document(std::span<const model::Device> devices) {
         {"blocks_per_sm", device.max_blocks_per_sm},
         {"registers_per_sm", device.registers_per_sm},
         {"shared_bytes_per_sm", device.shared_bytes_per_sm},
-    }));
-  }
-  Json document = new_document();
-  document["devices"] = std::move(list);
-  return document;
+    });
+  };
+  return new_document({{"devices", array_of(devices, entry)}});
 }
 
 }  // namespace lanewise::report

@@ -25,16 +25,13 @@ std::string checks_text(std::span<const Check> checks, const Terminal& terminal)
 }
 
 Json checks_document(std::span<const Check> checks) {
-  Json list = Json::array();
-  for (const Check& check : checks) {
-    list.push_back(Json::object({{"name", check.name},
-                                 {"passed", check.passed},
-                                 {"detail", check.detail},
-                                 {"fix", check.passed ? Json() : Json(check.fix)}}));
-  }
-  Json document = new_document();
-  document["checks"] = std::move(list);
-  return document;
+  const auto entry = [](const Check& check) {
+    return Json::object({{"name", check.name},
+                         {"passed", check.passed},
+                         {"detail", check.detail},
+                         {"fix", check.passed ? Json() : Json(check.fix)}});
+  };
+  return new_document({{"checks", array_of(checks, entry)}});
 }
 
 }  // namespace lanewise::report

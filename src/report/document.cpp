@@ -5,7 +5,10 @@
 
 namespace lanewise::report {
 
-Json new_document() { return Json::object({{"schema", 1}}); }
+Json new_document(Json::Object members) {
+  members.insert(members.begin(), {"schema", 1});
+  return Json::object(std::move(members));
+}
 
 Json named_kernel(const std::string& symbol) {
   return Json::object({{"name", symbol}, {"demangled", demangle(symbol)}});
@@ -14,6 +17,8 @@ Json named_kernel(const std::string& symbol) {
 Json place_json(const Location& where) {
   return Json::object({{"file", where.file}, {"line", where.line}});
 }
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 void write_document(const std::filesystem::path& path, const Json& document) {
   write_output(path, document.dump());

@@ -9,14 +9,16 @@
 
 namespace lanewise::report {
 
-// An object that holds "schema", for a command to add its keys to.
-Json new_document();
+// An object that holds "schema" and then `members`.
+Json new_document(Json::Object members = {});
 
 // An object that holds a kernel's "name" and "demangled".
 Json named_kernel(const std::string& symbol);
 
 // An object that holds a "file" and a "line".
 Json place_json(const Location& where);
+
+Json text_or_null(const std::string& text);
 
 template <class List, class Convert>
 Json array_of(const List& list, const Convert& convert) {

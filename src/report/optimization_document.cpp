@@ -7,8 +7,6 @@ namespace {
 
 using optimize::KernelResult;
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 Json figures(const KernelResult& kernel, const std::optional<model::Prediction>& prediction,
              const model::Device& device) {
   if (prediction) return report::to_json(*prediction);
@@ -65,7 +63,7 @@ Json to_json(const optimize::SearchReport& search) {
        {"measured_front", std::move(measured_front)}});
 }
 
-Json to_json(const optimize::AlignedLine& line) {
+Json line_entry(const optimize::AlignedLine& line) {
   Json json = Json::object({{"selects", line.selects}});
   for (const int side : {0, 1}) {
     json[side == 0 ? "taken" : "not_taken"] = line.text[side].empty()
@@ -78,8 +76,6 @@ Json to_json(const optimize::AlignedLine& line) {
 }
 
 Json to_json(const optimize::BranchResult& branch) {
-  Json alignment = Json::array();
-  for (const optimize::AlignedLine& line : branch.alignment) alignment.push_back(to_json(line));
   return Json::object({{"file", branch.where.file},
                        {"line", branch.where.line},
                        {"ptx_line", branch.ptx_line},
@@ -88,7 +84,7 @@ Json to_json(const optimize::BranchResult& branch) {
                        {"reason", text_or_null(branch.reason)},
                        {"speed_up", branch.speed_up},
                        {"judged_with", branch.judged_with},
-                       {"alignment", std::move(alignment)}});
+                       {"alignment", array_of(branch.alignment, line_entry)}});
 }
 
 Json to_json(const KernelResult& kernel, const model::Device& device) {

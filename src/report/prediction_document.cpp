@@ -26,7 +26,7 @@ Json to_json(const model::Prediction& prediction) {
   Json json = named_kernel(prediction.name);
   json["gpu"] = prediction.gpu;
   json["model"] = model::kMethodNames.at(static_cast<std::size_t>(prediction.method));
-  json["validation"] = prediction.validation.empty() ? Json() : Json(prediction.validation);
+  json["validation"] = text_or_null(prediction.validation);
   json["launches"] = prediction.launches;
   json["time_us"] = if_launched(prediction.time_us);
   json["energy_uj"] = if_launched(prediction.energy_uj);
@@ -72,15 +72,13 @@ Json prediction_document(const profile::Profile& profile,
     Json entry = to_json(kernel.prediction);
     if (const std::string note = other_gpu_note(profile, kernel.prediction.gpu); !note.empty())
       entry["notes"].push_back(note);
-    entry["lines"] = Json::array();
-    for (const findings::CostlyLine& line : kernel.lines) {
-      entry["lines"].push_back(
-          Json::object({{"file", line.where.file},
-                        {"line", line.where.line},
-                        {"bound_share", line.bound_share},
-                        {"time_share", line.time_share},
-                        {"machine_instructions", whole(line.machine_instructions)}}));
-    }
+    entry["lines"] = array_of(kernel.lines, [](const findings::CostlyLine& line) {
+      Json json = place_json(line.where);
+      json["bound_share"] = line.bound_share;
+      json["time_share"] = line.time_share;
+      json["machine_instructions"] = whole(line.machine_instructions);
+      return json;
+    });
     document["predictions"].push_back(std::move(entry));
   }
   return document;

@@ -28,7 +28,7 @@ Json trial_entry(const Study& study, const Trial& trial) {
       {{"window_blocks", trial.window == regroup::kWholeGrid ? Json() : Json(trial.window)},
        {"spread", trial.spread},
        {"verified", trial.check.verified()},
-       {"check", trial.check.reason.empty() ? Json() : Json(trial.check.reason)},
+       {"check", text_or_null(trial.check.reason)},
        {"after", trial.cost ? cost_entry(*trial.cost)
                             : Json::object({{"warp_instructions", {}}, {"time_us", {}}})},
        {"overhead_us", overhead.total_us()},
@@ -56,7 +56,7 @@ Json regroup_document(const Study& study, std::span<const std::string> files) {
   const Json names = named_kernel(code.module.functions[code.original].name);
   for (const auto& [key, value] : names.members()) document[key] = value;
   document["gpu"] = study.gpu;
-  document["validation"] = study.validation.empty() ? Json() : Json(study.validation);
+  document["validation"] = text_or_null(study.validation);
   document["grid"] = extent_entry(code.shape.grid);
   document["block"] = extent_entry(code.shape.block);
   const bool is_free = code.legality.freedom == regroup::Freedom::anywhere;

@@ -27,7 +27,7 @@ Json to_json(const mpi::Cost& cost) {
   return entry;
 }
 
-Json to_json(const mpi::Run& run) {
+Json run_json(const mpi::Run& run) {
   Json entry = Json::object({{"ranks", run.ranks},
                              {"nodes", run.nodes},
                              {"time_s", run.seconds},
@@ -58,7 +58,7 @@ Json to_json(const mpi::Run& run) {
   return entry;
 }
 
-Json to_json(const mpi::FailedRun& failed) {
+Json failure_json(const mpi::FailedRun& failed) {
   Json entry = Json::object({{"ranks", failed.ranks},
                              {"kind", kFailureNames.at(static_cast<std::size_t>(failed.kind))},
                              {"witnesses", Json::array()},
@@ -82,16 +82,14 @@ Json scaling_document(const mpi::PredictionRequest& request, const mpi::Predicti
   document["pruned"] = request.variant.prune;
   document["weak"] = request.weak;
   document["stops_paying_after"] = prediction.last_paying;
-  for (const char* list : {"runs", "growth", "failures"}) document[list] = Json::array();
-  for (const mpi::Run& run : prediction.runs) document["runs"].push_back(to_json(run));
-  for (const mpi::Growth& growth : prediction.growths) {
+  document["runs"] = array_of(prediction.runs, run_json);
+  document["growth"] = array_of(prediction.growths, [](const mpi::Growth& growth) {
     Json entry = to_json(growth.last);
     entry["first_time_s"] = growth.first_seconds;
     entry["lost_s"] = growth.excess_seconds;
-    document["growth"].push_back(std::move(entry));
-  }
-  for (const mpi::FailedRun& failed : prediction.failures)
-    document["failures"].push_back(to_json(failed));
+    return entry;
+  });
+  document["failures"] = array_of(prediction.failures, failure_json);
   return document;
 }
 

@@ -45,28 +45,23 @@ Json kernel_json(const Kernel& kernel) {
 }
 
 Json start_document(similarity::Measure measure, const similarity::Corpus& corpus) {
-  Json document = new_document();
-  document["measure"] = name_of(measure);
-  document["kernels"] = Json::array();
-  document["skipped"] = Json::array();
-  for (const InputError& error : corpus.skipped) {
-    document["skipped"].push_back(
-        Json::object({{"place", to_string(error.where())}, {"cause", error.cause()}}));
-  }
-  return document;
+  const auto entry = [](const InputError& error) {
+    return Json::object({{"place", to_string(error.where())}, {"cause", error.cause()}});
+  };
+  return new_document({{"measure", name_of(measure)},
+                       {"kernels", Json::array()},
+                       {"skipped", array_of(corpus.skipped, entry)}});
 }
 
 Json side_json(const similarity::MatchedRegion& side, const Kernel& kernel) {
-  Json labels = Json::array();
-  for (const graph::Node block : side.region.blocks)
-    labels.push_back(kernel.body.blocks[block].label);
+  const auto label = [&](graph::Node block) { return kernel.body.blocks[block].label; };
   const bool has_lines = !side.lines.file.empty();
-  return Json::object({{"file", has_lines ? Json(side.lines.file) : Json()},
+  return Json::object({{"file", text_or_null(side.lines.file)},
                        {"first_line", has_lines ? Json(side.lines.first) : Json()},
                        {"last_line", has_lines ? Json(side.lines.last) : Json()},
                        {"share", rounded(side.share)},
                        {"loop_depth", side.region.loop_depth},
-                       {"blocks", labels}});
+                       {"blocks", array_of(side.region.blocks, label)}});
 }
 
 Json match_json(const Comparison& comparison, const similarity::KernelMatch& match) {

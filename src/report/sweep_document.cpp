@@ -86,9 +86,7 @@ Json sweep_document(const Sweep& sweep) {
   const sweep::Options& options = sweep.options;
   Json document = new_document();
   document["spec"] = sweep.spec.path.string();
-  document["parameters"] = Json::array();
-  for (const auto& parameter : sweep.spec.parameters)
-    document["parameters"].push_back(parameter.name);
+  document["parameters"] = array_of(sweep.spec.parameters, [](auto& each) { return each.name; });
   document["space_size"] = count_json(sweep.result.space_size);
   document["space_size_is_exact"] = sweep.result.space_size.is_exact;
   document["sample"] = options.sample;
@@ -99,13 +97,13 @@ Json sweep_document(const Sweep& sweep) {
   document["ranked_by"] = options.by_energy ? "energy" : "time";
   document["notes"] = sweep.result.notes;
   for (const sweep::Ranking& ranking : sweep.result.rankings) {
-    const std::string& validation = ranking.entries.front().outcome.validation;
-    Json json = Json::object({{"gpu", ranking.gpu.name},
-                              {"validation", validation.empty() ? Json() : Json(validation)},
-                              {"candidates", count_json(ranking.candidates)},
-                              {"score", ranking.score ? score_json(*ranking.score) : Json()},
-                              {"configurations", Json::array()},
-                              {"rejected", Json::array()}});
+    Json json =
+        Json::object({{"gpu", ranking.gpu.name},
+                      {"validation", text_or_null(ranking.entries.front().outcome.validation)},
+                      {"candidates", count_json(ranking.candidates)},
+                      {"score", ranking.score ? score_json(*ranking.score) : Json()},
+                      {"configurations", Json::array()},
+                      {"rejected", Json::array()}});
     std::size_t rank = 0;
     for (const sweep::Entry& entry : ranking.entries) {
       Json one = entry_json(sweep.spec, entry, ++rank);

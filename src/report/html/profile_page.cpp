@@ -27,9 +27,7 @@ Json gpu_json(const findings::GpuForecast& gpu) {
   const auto peak = [&](double lanes) {
     return 2e6 * lanes * device.sm_count * device.boost_clock_mhz;
   };
-  Json predictions = Json::array();
-  for (const auto& prediction : gpu.kernels)
-    predictions.push_back(prediction ? to_json(*prediction) : Json());
+  const auto entry = [](const auto& priced) { return priced ? to_json(*priced) : Json(); };
   return Json::object({{"name", device.name},
                        {"product", device.product},
                        {"validation", device.rates.validation},
@@ -37,7 +35,7 @@ Json gpu_json(const findings::GpuForecast& gpu) {
                        {"fp32_flops", peak(device.rates.fp32)},
                        {"fp64_flops", peak(device.rates.fp64)},
                        {"refusals", gpu.refusals},
-                       {"predictions", std::move(predictions)}});
+                       {"predictions", array_of(gpu.kernels, entry)}});
 }
 
 Json findings_json(const Assessment& assessment, const findings::GpuForecast& gpu,
@@ -103,7 +101,7 @@ std::vector<std::string> write_profile_page(const std::filesystem::path& path,
                                 {"compared", forecast.compared},
                                 {"findings", findings_json(assessment, first, source)}});
   for (const auto& message : profile.run.messages) document["messages"].push_back(message.text);
-  for (const auto& gpu : forecast.gpus) document["gpus"].push_back(gpu_json(gpu));
+  document["gpus"] = array_of(forecast.gpus, gpu_json);
 
   std::vector<Json> parts;
   std::vector<graph::Graph> graphs;
