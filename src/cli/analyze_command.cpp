@@ -6,8 +6,6 @@
 #include "cli/subcommand.hpp"
 #include "model/device.hpp"
 #include "profile/profile_file.hpp"
-#include "report/analysis_document.hpp"
-#include "report/analysis_graph.hpp"
 #include "report/analysis_report.hpp"
 #include "report/document.hpp"
 #include "report/graphviz.hpp"

@@ -9,7 +9,6 @@
 #include "jobs/parallel.hpp"
 #include "profile/profile_file.hpp"
 #include "report/document.hpp"
-#include "report/prediction_document.hpp"
 #include "report/prediction_report.hpp"
 #include "report/profile_report.hpp"
 #include "support/console.hpp"

@@ -6,7 +6,7 @@
 #include "cli/target_options.hpp"
 #include "cli/view_options.hpp"
 #include "report/document.hpp"
-#include "report/profile_document.hpp"
+#include "report/profile_report.hpp"
 #include "support/console.hpp"
 
 namespace lanewise::cli {

@@ -7,7 +7,7 @@
 #include "profile/profile_file.hpp"
 #include "report/changes_report.hpp"
 #include "report/document.hpp"
-#include "report/profile_document.hpp"
+#include "report/profile_report.hpp"
 #include "support/console.hpp"
 #include "support/kernel_filter.hpp"
 #include "support/output_path.hpp"

@@ -3,7 +3,6 @@
 
 #include "cli/target_options.hpp"
 #include "report/document.hpp"
-#include "report/profile_document.hpp"
 #include "report/profile_report.hpp"
 #include "support/console.hpp"
 

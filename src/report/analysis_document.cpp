@@ -1,5 +1,4 @@
-#include "report/analysis_document.hpp"
-
+#include "report/analysis_report.hpp"
 #include "report/document.hpp"
 
 namespace lanewise::report {

@@ -1,4 +1,4 @@
-#include "report/analysis_graph.hpp"
+#include "report/analysis_report.hpp"
 
 #include <fmt/core.h>
 

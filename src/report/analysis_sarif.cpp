@@ -5,7 +5,7 @@
 #include <set>
 #include <tuple>
 
-#include "report/analysis_document.hpp"
+#include "report/analysis_report.hpp"
 #include "report/terminal.hpp"
 #include "support/kernel_filter.hpp"
 

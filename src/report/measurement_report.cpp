@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "report/document.hpp"
-#include "report/prediction_document.hpp"
 #include "report/prediction_report.hpp"
 
 namespace lanewise::report {

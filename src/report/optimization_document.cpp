@@ -1,6 +1,6 @@
 #include "report/document.hpp"
 #include "report/optimization_report.hpp"
-#include "report/prediction_document.hpp"
+#include "report/prediction_report.hpp"
 
 namespace lanewise::report {
 namespace {

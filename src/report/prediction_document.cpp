@@ -1,4 +1,4 @@
-#include "report/prediction_document.hpp"
+#include "report/prediction_report.hpp"
 
 #include <fmt/core.h>
 

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "profile/sources.hpp"
-#include "report/prediction_document.hpp"
 #include "report/profile_report.hpp"
 #include "support/text.hpp"
 

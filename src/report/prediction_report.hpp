@@ -1,4 +1,5 @@
-// Predictions for the terminal: a table of the kernels, then what bounds the slowest.
+// Predictions for the terminal: a table of the kernels, then what bounds the slowest. And as
+// JSON, whose keys docs/predict.md gives.
 #pragma once
 
 #include <span>
@@ -6,6 +7,7 @@
 
 #include "findings/costly_lines.hpp"
 #include "report/terminal.hpp"
+#include "support/json.hpp"
 
 namespace lanewise::report {
 
@@ -17,5 +19,14 @@ std::string energy_text(double microjoules);
 std::string prediction_report(const profile::Profile& profile,
                               std::span<const findings::PricedKernel> kernels,
                               const Terminal& terminal, std::size_t explained);
+
+// One entry of "predictions". For an estimate, the figures that need a launch are null.
+Json to_json(const model::Prediction& prediction);
+
+// A warning if the target saw another GPU than the one that is priced, and otherwise empty.
+std::string other_gpu_note(const profile::Profile& profile, const std::string& gpu);
+
+Json prediction_document(const profile::Profile& profile,
+                         std::span<const findings::PricedKernel> kernels);
 
 }  // namespace lanewise::report

@@ -1,8 +1,7 @@
-#include "report/profile_document.hpp"
-
 #include "profile/profile_json.hpp"
 #include "profile/sources.hpp"
 #include "report/document.hpp"
+#include "report/profile_report.hpp"
 
 namespace lanewise::report {
 namespace {

@@ -1,4 +1,4 @@
-// A profile for the terminal: the lines that waste most, then the kernels, then their lines.
+// Views of a profile: the lines that waste most, then the kernels, then their lines.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,7 @@
 #include "findings/waste.hpp"
 #include "profile/profile.hpp"
 #include "report/terminal.hpp"
+#include "support/json.hpp"
 
 namespace lanewise::report {
 
@@ -20,6 +21,9 @@ struct ProfileView {
 
 std::string profile_report(const profile::Profile& profile, const findings::Assessment& assessment,
                            const Terminal& terminal, const ProfileView& view);
+
+// What --json writes. docs/profile.md lists its keys.
+Json profile_document(const profile::Profile& profile, const findings::Assessment& assessment);
 
 // "<<<64, 256>>>", of the shape that ran the most threads, and how many others there are.
 std::string describe_shapes(const std::vector<profile::LaunchShape>& shapes);

@@ -8,7 +8,7 @@
 #include "report/html/graph_layout.hpp"
 #include "report/html/kernel_code.hpp"
 #include "report/html/page.hpp"
-#include "report/prediction_document.hpp"
+#include "report/prediction_report.hpp"
 #include "report/profile_report.hpp"
 #include "support/text.hpp"
 
