@@ -54,7 +54,8 @@ void add_data(std::string& page, std::string_view id, const Json& data) {
 
 }  // namespace
 
-std::string html_page(std::string_view kind, const Json& document, std::span<const Json> parts) {
+void write_page(const std::filesystem::path& path, std::string_view kind, const Json& document,
+                std::span<const Json> parts) {
   const std::string scripts = assets(kind, ".js");
   if (scripts.empty()) throw InternalError(fmt::format("there is no page '{}'", kind));
   std::string page = fmt::format(
@@ -64,13 +65,9 @@ std::string html_page(std::string_view kind, const Json& document, std::span<con
   for (std::size_t index = 0; index < parts.size(); ++index) {
     add_data(page, fmt::format("part-{}", index), parts[index]);
   }
-  return page + fmt::format("<script>\n'use strict';\n{}{}show({}_page);\n</script>\n</html>\n",
-                            assets("shared", ".js"), scripts, kind);
-}
-
-void write_page(const std::filesystem::path& path, std::string_view kind, const Json& document,
-                std::span<const Json> parts) {
-  write_output(path, html_page(kind, document, parts));
+  page += fmt::format("<script>\n'use strict';\n{}{}show({}_page);\n</script>\n</html>\n",
+                      assets("shared", ".js"), scripts, kind);
+  write_output(path, page);
 }
 
 }  // namespace lanewise::report

@@ -12,11 +12,7 @@
 namespace lanewise::report {
 
 // `kind` names a folder of assets/, whose scripts define the function `kind`_page. The page parses
-// each of `parts` only when it is shown.
-std::string html_page(std::string_view kind, const Json& document,
-                      std::span<const Json> parts = {});
-
-// Writes atomically. The path "-" is standard output.
+// each of `parts` only when it is shown. Writes atomically; the path "-" is standard output.
 void write_page(const std::filesystem::path& path, std::string_view kind, const Json& document,
                 std::span<const Json> parts = {});
 
