@@ -116,7 +116,7 @@ class AnalysisWriter {
     };
     const std::array values = kernel.count_values();
     const auto& block = kernel.block;
-    text_ += terminal_.paint(Style::bold, short_kernel_name(kernel.name()));
+    text_ += terminal_.bold(short_kernel_name(kernel.name()));
     text_ += block ? fmt::format(", in blocks of {}x{}x{}\n", (*block)[0], (*block)[1], (*block)[2])
                    : "\n";
     text_ += fmt::format(
@@ -157,15 +157,14 @@ class AnalysisWriter {
   void add_finding(const StaticFinding& finding) {
     const findings::RuleInfo& rule = info(finding.rule);
     const Style style = finding.level == Level::warning ? Style::yellow : Style::cyan;
-    text_ +=
-        fmt::format("\n{}: {} {} [{}]\n", terminal_.paint(Style::bold, short_place(finding.line)),
-                    terminal_.paint(style, std::string(name_of(finding.level)) + ":"),
-                    printable(finding.message), rule.id);
+    text_ += fmt::format("\n{}: {} {} [{}]\n", terminal_.bold(short_place(finding.line)),
+                         terminal_.paint(style, std::string(name_of(finding.level)) + ":"),
+                         printable(finding.message), rule.id);
     add_source(finding.line);
     std::vector<Location> shown{finding.line};
     for (const findings::Note& note : finding.notes) {
-      text_ += fmt::format("{}: {} {}\n", short_place(note.where),
-                           terminal_.paint(Style::dim, "note:"), printable(note.text));
+      text_ += fmt::format("{}: {} {}\n", short_place(note.where), terminal_.dim("note:"),
+                           printable(note.text));
       if (std::ranges::count(shown, note.where) == 0) add_source(shown.emplace_back(note.where));
     }
     if (!finding.observation.empty()) text_ += terminal_.wrap("  observed: ", finding.observation);
@@ -176,9 +175,7 @@ class AnalysisWriter {
   // Every table starts with the place and the estimated frequency.
   static Table table(const KernelVerdicts& kernel, std::string what,
                      std::vector<Table::Column> more) {
-    more.insert(
-        more.begin(),
-        {{std::move(what)}, {"PTX line", Table::Align::right}, {"est. runs", Table::Align::right}});
+    more.insert(more.begin(), {{std::move(what)}, {"PTX line", kRight}, {"est. runs", kRight}});
     if (kernel.observed) more.push_back({"observed"});
     return Table(std::move(more));
   }
@@ -208,7 +205,7 @@ class AnalysisWriter {
   }
 
   void add_accesses(const KernelVerdicts& kernel) {
-    Table rows = table(kernel, "access", {{"kind"}, {"pattern"}, {"stride", Table::Align::right}});
+    Table rows = table(kernel, "access", {{"kind"}, {"pattern"}, {"stride", kRight}});
     for (const findings::AccessVerdict& access : kernel.accesses) {
       const analysis::AccessShape& shape = access.shape;
       std::vector cells =

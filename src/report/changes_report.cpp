@@ -71,8 +71,7 @@ std::string causes(const Figures& figures) {
   }
   std::ranges::sort(changed, std::greater());
   std::vector<std::string> parts;
-  for (std::size_t i = 0; i < std::min(kCauses, changed.size()); ++i)
-    parts.push_back(changed[i].second);
+  for (const auto& [size, words] : at_most(kCauses, changed)) parts.push_back(words);
   return join(parts, ", ");
 }
 
@@ -190,16 +189,14 @@ std::string changes_text(const Changes& changes, const Terminal& terminal, std::
     std::vector<Table::Column> columns;
     columns.reserve(section.headings.size());
     for (const std::string& heading : section.headings) {
-      columns.push_back(
-          {heading, section.is_number(columns.size()) ? Table::Align::right : Table::Align::left});
+      columns.push_back({heading, section.is_number(columns.size()) ? kRight : Table::Align::left});
     }
     Table table(columns);
     for (std::vector<std::string> row : section.rows) {
       std::ranges::replace(row, "REGRESSION", terminal.paint(Style::red, "REGRESSION"));
       table.add_row(std::move(row));
     }
-    text +=
-        terminal.paint(Style::bold, section.title + (kernel.empty() ? "" : ": " + kernel)) + "\n";
+    text += terminal.bold(section.title + (kernel.empty() ? "" : ": " + kernel)) + "\n";
     text += table.render(terminal, 2) +
             (section.footer.empty() ? "" : "  " + section.footer + "\n") + "\n";
   });

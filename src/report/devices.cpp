@@ -7,7 +7,6 @@
 namespace lanewise::report {
 
 std::string devices_text(std::span<const model::Device> devices, const Terminal& terminal) {
-  constexpr Table::Align kRight = Table::Align::right;
   Table table({{"--gpu"},
                {"product"},
                {"CC", kRight},

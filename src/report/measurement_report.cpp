@@ -16,7 +16,6 @@ std::string error_text(double predicted, double measured) {
 
 std::string measurement_report(const Measured& measured, const Terminal& terminal) {
   const auto& [card, device, reading, prediction] = measured;
-  constexpr Table::Align kRight = Table::Align::right;
   Table table({{""}, {"measured", kRight}, {"predicted", kRight}, {"error", kRight}});
   table.add_row({"time", duration_text(reading.time_us), duration_text(prediction.time_us),
                  error_text(prediction.time_us, reading.time_us)});
@@ -24,8 +23,7 @@ std::string measurement_report(const Measured& measured, const Terminal& termina
                  energy_text(prediction.energy_uj),
                  error_text(prediction.energy_uj, reading.energy_uj.value_or(0))});
   std::string text =
-      terminal.paint(Style::bold, short_kernel_name(prediction.name)) + "\n" +
-      table.render(terminal, 2) +
+      terminal.bold(short_kernel_name(prediction.name)) + "\n" + table.render(terminal, 2) +
       terminal.wrap("", fmt::format("Measured on {}: the median of times from {} to "
                                     "{}. Predicted for the {}.",
                                     printable(card.name()), duration_text(reading.fastest_us),

@@ -29,15 +29,13 @@ std::string alignment_text(const BranchResult& branch, const Terminal& terminal,
     const bool is_near = where.file == branch.where.file && where.line != 0;
     std::string code = line.text[side];
     std::ranges::replace(code, '\t', ' ');
-    return terminal.paint(
-               Style::dim,
+    return terminal.dim(
                fmt::format("{:>{}}", is_near ? std::to_string(where.line) : "", kLineNumberWidth)) +
            fmt::format(" {:{}}", shorten(code, width), width);
   };
-  const std::size_t shown =
-      complete ? branch.alignment.size() : std::min(branch.alignment.size(), kShownLines);
+  const std::size_t shown = complete ? branch.alignment.size() : kShownLines;
   std::string text;
-  for (const AlignedLine& line : std::span(branch.alignment).first(shown)) {
+  for (const AlignedLine& line : at_most(shown, branch.alignment)) {
     const std::string mark = !is_merged(line)    ? "|"
                              : line.selects == 0 ? terminal.paint(Style::green, "=")
                                                  : terminal.paint(Style::yellow, "~");
@@ -146,7 +144,7 @@ std::string schedule_search_text(const optimize::SearchReport& search, const Ter
 }
 
 std::string kernel_text(const KernelResult& kernel, const Terminal& terminal, bool complete) {
-  std::string text = terminal.paint(Style::bold, short_kernel_name(kernel.name)) + ": ";
+  std::string text = terminal.bold(short_kernel_name(kernel.name)) + ": ";
   if (kernel.could_not_be_judged)
     return text + "left, as it cannot be judged:\n" + kernel.skipped + "\n";
   if (!kernel.skipped.empty()) return text + "left, as " + kernel.skipped + "\n";

@@ -69,8 +69,8 @@ class PredictionWriter {
       : profile_(profile), terminal_(terminal), source_(profile) {}
 
   void heading() {
-    text_ += bold(shorten("Predictions for " + printable(join(profile_.run.target, " ")),
-                          terminal_.width)) +
+    text_ += terminal_.bold(shorten("Predictions for " + printable(join(profile_.run.target, " ")),
+                                    terminal_.width)) +
              "\n";
     text_ += terminal_.wrap("",
                             "From a model of the machine code; nothing ran on a GPU. Times sum a "
@@ -89,9 +89,8 @@ class PredictionWriter {
       energy_uj += kernel->prediction.energy_uj;
     }
     const Prediction& first = kernels.front()->prediction;
-    text_ +=
-        fmt::format("\n{}\n", bold(fmt::format("{}: {} and {} predicted", printable(first.gpu),
-                                               duration_text(time_us), energy_text(energy_uj))));
+    text_ += terminal_.heading(fmt::format("{}: {} and {} predicted", printable(first.gpu),
+                                           duration_text(time_us), energy_text(energy_uj)));
     text_ += terminal_.wrap(
         "  ", first.validation.empty()
                   ? "This model is not validated on this GPU."
@@ -99,14 +98,12 @@ class PredictionWriter {
     if (const std::string note = other_gpu_note(profile_, first.gpu); !note.empty())
       text_ += terminal_.wrap("  ", printable(note));
     table(kernels, std::max(explained, kListedKernels));
-    for (std::size_t i = 0; i < std::min(explained, kernels.size()); ++i) details(*kernels[i]);
+    for (const PricedKernel* kernel : at_most(explained, kernels)) details(*kernel);
   }
 
   std::string finish() && { return std::move(text_); }
 
  private:
-  std::string bold(std::string_view text) const { return terminal_.paint(Style::bold, text); }
-
   void table(const Kernels& kernels, std::size_t listed) {
     Table table({{"kernel"},
                  {"launches", kRight},
@@ -117,8 +114,8 @@ class PredictionWriter {
                  {"registers", kRight}});
     const std::size_t width =
         std::max(terminal_.width, kPredictionColumns + kLeastNameColumn) - kPredictionColumns;
-    for (std::size_t i = 0; i < std::min(listed, kernels.size()); ++i) {
-      const Prediction& each = kernels[i]->prediction;
+    for (const PricedKernel* kernel : at_most(listed, kernels)) {
+      const Prediction& each = kernel->prediction;
       table.add_row({short_kernel_name(each.name, width), with_commas(each.launches),
                      duration_text(each.time_us) + (each.sampled_share < 1 ? " (sampled)" : ""),
                      energy_text(each.energy_uj), std::string(name_of(each.bound)),
@@ -131,8 +128,9 @@ class PredictionWriter {
 
   void details(const PricedKernel& kernel) {
     const Prediction& prediction = kernel.prediction;
-    text_ += fmt::format("\n  {} is bound by {}\n", bold(short_kernel_name(prediction.name)),
-                         describe(prediction.bound));
+    text_ +=
+        fmt::format("\n  {} is bound by {}\n", terminal_.bold(short_kernel_name(prediction.name)),
+                    describe(prediction.bound));
     const auto row = [&](std::string_view title, const std::string& text) {
       text_ += terminal_.wrap(fmt::format("    {:<11}", title), text);
     };
@@ -157,7 +155,7 @@ class PredictionWriter {
       const findings::CostlyLine& line = kernel.lines[i];
       if (prediction.bound == Bound::launch || (i > 0 && line.bound_share < kNotableTimeShare))
         break;
-      text_ += fmt::format("    {}:{}: {} of the bound\n", printable(short_path(line.where.file)),
+      text_ += fmt::format("    {}:{}: {} of the bound\n", short_path(line.where.file),
                            line.where.line, percent(line.bound_share));
       if (const std::string_view code = source_.line(line.where); !code.empty())
         text_ += terminal_.source_line(line.where.line, code, 6);

@@ -59,14 +59,12 @@ class ProfileWriter {
     });
     kernel_table(order);
     const std::size_t detailed = view_.all_lines ? order.size() : kDetailedKernels;
-    for (std::size_t i = 0; i < std::min(detailed, order.size()); ++i) kernel_details(order[i]);
+    for (const std::size_t index : at_most(detailed, order)) kernel_details(index);
     notes();
     return text_;
   }
 
  private:
-  std::string bold(std::string_view text) const { return terminal_.paint(Style::bold, text); }
-  std::string dim(std::string_view text) const { return terminal_.paint(Style::dim, text); }
   std::size_t name_width() const {
     return std::max(terminal_.width, kFigureColumns + kLeastNameColumn) - kFigureColumns;
   }
@@ -78,7 +76,8 @@ class ProfileWriter {
     const profile::RunInfo& run = profile_.run;
     const std::uint64_t launches = profile_.counted_launches();
     text_ +=
-        bold(shorten("Profile of " + printable(join(run.target, " ")), terminal_.width)) + "\n";
+        terminal_.bold(shorten("Profile of " + printable(join(run.target, " ")), terminal_.width)) +
+        "\n";
     text_ += terminal_.wrap(
         "", fmt::format("{}{} of {}, as {}. Ran on the CPU in {:.2f} s, with {} code on {}.",
                         launches != run.launches ? with_commas(launches) + " of " : "",
@@ -100,12 +99,14 @@ class ProfileWriter {
 
   void messages() {
     const auto& all = profile_.run.messages;
-    if (!all.empty()) text_ += "\n" + bold("Messages of the run") + "\n";
-    for (std::size_t i = 0; i < std::min(all.size(), kListedMessages); ++i) {
-      for (const auto line : split(all[i].text, '\n')) text_ += "  " + printable(line) + "\n";
+    if (!all.empty()) text_ += terminal_.heading("Messages of the run");
+    for (const auto& message : at_most(kListedMessages, all)) {
+      for (const auto line : split(message.text, '\n')) text_ += "  " + printable(line) + "\n";
     }
     if (all.size() > kListedMessages) {
-      text_ += dim(fmt::format("  and {} more, in --json", all.size() - kListedMessages)) + "\n";
+      text_ +=
+          terminal_.dim(fmt::format("  and {} more, in --json", all.size() - kListedMessages)) +
+          "\n";
     }
   }
 
@@ -120,7 +121,7 @@ class ProfileWriter {
   }
 
   void findings() {
-    text_ += "\n" + bold("Lines that waste most") + "\n";
+    text_ += terminal_.heading("Lines that waste most");
     const auto& lines = assessment_.lines;
     const std::size_t notable = std::ranges::count_if(
         lines, [this](const auto& line) { return line.work >= kNotableShare * assessment_.work; });
@@ -133,8 +134,8 @@ class ProfileWriter {
     for (std::size_t rank = 0; rank < shown; ++rank) finding(rank);
     if (shown == lines.size()) return;
     text_ += "\n" +
-             dim(fmt::format("    --top {} shows {}.", lines.size(),
-                             counted(lines.size() - shown, "smaller one"))) +
+             terminal_.dim(fmt::format("    --top {} shows {}.", lines.size(),
+                                       counted(lines.size() - shown, "smaller one"))) +
              "\n";
   }
 
@@ -143,7 +144,7 @@ class ProfileWriter {
     const profile::Place& place = line.place;
     text_ += fmt::format(
         "\n{:>2}. {} in {} wastes {} of all work\n", rank + 1,
-        bold(location(place.line, place.library)),
+        terminal_.bold(location(place.line, place.library)),
         terminal_.paint(Style::cyan,
                         short_kernel_name(profile_.kernels[line.kernel].name, name_width())),
         terminal_.paint(Style::red, share(line.work)));
@@ -152,7 +153,7 @@ class ProfileWriter {
     for (const Location& caller : place.callers) {
       const auto file = profile_.sources.find(caller.file);
       if (file != profile_.sources.end() && file->second.library) continue;
-      text_ += dim("           inlined at " + location(caller, false)) + "\n";
+      text_ += terminal_.dim("           inlined at " + location(caller, false)) + "\n";
       break;
     }
     for (auto waste = line.wastes.begin(); waste != line.wastes.end(); ++waste) {
@@ -179,10 +180,6 @@ class ProfileWriter {
     return "    " + terminal_.paint(style, title) + std::string(kTitleColumn - title.size(), ' ');
   }
 
-  static std::string file_name(const std::string& path) {
-    return printable(std::filesystem::path(path).filename().string());
-  }
-
   static std::string location(const Location& where, bool name_only) {
     return fmt::format("{}:{}", name_only ? file_name(where.file) : short_path(where.file),
                        where.line);
@@ -202,7 +199,7 @@ class ProfileWriter {
   }
 
   std::string excess(const engine::Traffic& traffic) const {
-    if (traffic.ideal_passes == 0) return dim("-");
+    if (traffic.ideal_passes == 0) return terminal_.dim("-");
     const double times =
         static_cast<double>(traffic.passes) / static_cast<double>(traffic.ideal_passes);
     return graded(fmt::format("{:.1f}x", times), times);
@@ -215,7 +212,7 @@ class ProfileWriter {
     cells.insert(cells.end(),
                  {share(findings::work_of(metrics)), abbreviated(metrics.warp_instructions),
                   graded(percent(metrics.lane_use()), 1 / metrics.lane_use()),
-                  metrics.branches != 0 ? percent(divergent) : dim("-"),
+                  metrics.branches != 0 ? percent(divergent) : terminal_.dim("-"),
                   excess(metrics.total(Memory::global)), excess(metrics.total(Memory::shared))});
     return cells;
   }
@@ -231,9 +228,9 @@ class ProfileWriter {
            with_commas(kernel.totals.launches)},
           assessment_.kernels[order[i]].metrics));
     }
-    text_ += "\n" + bold("Kernels") + "\n\n" + table.render(terminal_, 2);
+    text_ += terminal_.heading("Kernels") + "\n" + table.render(terminal_, 2);
     if (listed < order.size())
-      text_ += dim(fmt::format("  and {} more", order.size() - listed)) + "\n";
+      text_ += terminal_.dim(fmt::format("  and {} more", order.size() - listed)) + "\n";
   }
 
   static std::string describe_mix(const profile::KernelSummary& summary) {
@@ -268,9 +265,9 @@ class ProfileWriter {
     const std::string& file = summary.lines[listed.front()].where.file;
     const bool one_file = file == summary.lines[listed.back()].where.file;
     text_ += fmt::format(
-        "\n{} {}\n", bold(short_kernel_name(kernel.name)),
-        dim(describe_shapes(kernel.shapes) + (one_file ? " in " + file_name(file) : "")));
-    text_ += terminal_.wrap(dim("  mix  "), describe_mix(summary));
+        "\n{} {}\n", terminal_.bold(short_kernel_name(kernel.name)),
+        terminal_.dim(describe_shapes(kernel.shapes) + (one_file ? " in " + file_name(file) : "")));
+    text_ += terminal_.wrap(terminal_.dim("  mix  "), describe_mix(summary));
 
     std::vector<Table::Column> columns = with_metric_columns({{"line", kRight}});
     std::vector<std::vector<std::string>> rows;
@@ -307,7 +304,7 @@ class ProfileWriter {
         "time.{}",
         findings::kWorkPerPass, view_.all_lines ? "" : " --lines lists every line.");
     const std::string wrapped = terminal_.wrap("", legend);
-    text_ += dim(trim(wrapped)) + "\n";
+    text_ += terminal_.dim(trim(wrapped)) + "\n";
   }
 
   const profile::Profile& profile_;

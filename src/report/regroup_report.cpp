@@ -37,7 +37,6 @@ std::vector<std::string> cost_cells(std::string name, std::string window, const 
 }
 
 std::string trials_table(const Study& study, const Terminal& terminal) {
-  constexpr auto kRight = Table::Align::right;
   Table table({{"method"},
                {"window"},
                {"warp instr.", kRight},
@@ -163,10 +162,10 @@ std::string advice(const Study& study) {
 std::string regroup_report(const Study& study, const std::filesystem::path& folder,
                            std::span<const std::string> files, const Terminal& terminal) {
   const regroup::Code& code = study.code;
-  std::string text = fmt::format(
-      "{}: {}, with {}\n",
-      terminal.paint(Style::bold, short_kernel_name(code.module.functions[code.original].name)),
-      to_string(code.shape), counted(study.distinct_vectors, "distinct block vector"));
+  std::string text =
+      fmt::format("{}: {}, with {}\n",
+                  terminal.bold(short_kernel_name(code.module.functions[code.original].name)),
+                  to_string(code.shape), counted(study.distinct_vectors, "distinct block vector"));
   text += terminal.wrap("", freedom_text(study)) + '\n' + trials_table(study, terminal) + '\n';
   text += terminal.wrap(
       "", fmt::format("Counts are of PTX. Times are predictions for {} ({}). The methods' overhead "

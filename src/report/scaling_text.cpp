@@ -12,7 +12,6 @@ namespace {
 
 using mpi::Failure;
 using mpi::Note;
-using Align = Table::Align;
 
 constexpr std::size_t kMostRows = 6;
 constexpr std::size_t kMostWitnesses = 8;
@@ -41,7 +40,7 @@ std::string run_table(const mpi::Prediction& prediction, const Terminal& termina
   std::vector<Table::Column> columns;
   for (const char* title : {"ranks", "nodes", "time", "speed-up", "efficiency", "compute",
                             "communicate", "wait", "messages"})
-    columns.push_back({title, Align::right});
+    columns.push_back({title, kRight});
   Table table(columns);
   for (const mpi::Run& run : prediction.runs) {
     const auto share = [&](double seconds) {
@@ -49,8 +48,8 @@ std::string run_table(const mpi::Prediction& prediction, const Terminal& termina
     };
     table.add_row(
         {with_commas(run.ranks), with_commas(run.nodes),
-         terminal.paint(Style::bold, spelled_seconds(run.seconds)),
-         fmt::format("{:.2f}", run.speedup), fmt::format("{:.0f}%", 100 * run.efficiency),
+         terminal.bold(spelled_seconds(run.seconds)), fmt::format("{:.2f}", run.speedup),
+         fmt::format("{:.0f}%", 100 * run.efficiency),
          percent(run.seconds > 0 ? 1 - (run.communication + run.waiting) / run.seconds : 1),
          share(run.communication), share(run.waiting), abbreviated(run.p2p_messages)});
   }
@@ -80,10 +79,10 @@ std::string growth_table(const mpi::Prediction& prediction, const Terminal& term
   const auto at = [](const mpi::Run& run) { return "at " + with_commas(run.ranks); };
   Table table({{"what"},
                {"where"},
-               {at(prediction.runs.front()), Align::right},
-               {at(last), Align::right},
-               {"lost", Align::right},
-               {"waiting", Align::right}});
+               {at(prediction.runs.front()), kRight},
+               {at(last), kRight},
+               {"lost", kRight},
+               {"waiting", kRight}});
   std::size_t rows = 0;
   for (const mpi::Growth& growth : prediction.growths) {
     if (growth.excess_seconds < kLeastShare * last.seconds || rows++ == kMostRows) break;
@@ -93,22 +92,20 @@ std::string growth_table(const mpi::Prediction& prediction, const Terminal& term
          growth.last.call.empty() ? "" : percent(growth.last.waiting / growth.last.seconds)});
   }
   if (rows == 0) return "";
-  return "\n" + terminal.paint(Style::bold, "What does not scale") +
+  return "\n" + terminal.bold("What does not scale") +
          " (time a rank; lost: the share of the last run beyond perfect scaling)\n" +
          table.render(terminal, 2);
 }
 
 std::string cost_table(const mpi::Run& run, const Terminal& terminal) {
-  Table table({{"what"}, {"where"}, {"time a rank", Align::right}, {"share", Align::right}});
-  for (const mpi::Cost& cost : std::span(run.costs).first(std::min(run.costs.size(), kMostRows))) {
+  Table table({{"what"}, {"where"}, {"time a rank", kRight}, {"share", kRight}});
+  for (const mpi::Cost& cost : at_most(kMostRows, run.costs)) {
     if (cost.seconds >= kLeastShare * run.seconds)
       table.add_row({name_of(cost), where(cost.place), spelled_seconds(cost.seconds),
                      percent(std::min(cost.seconds / run.seconds, 1.0))});
   }
-  return fmt::format(
-      "\n{}\n{}",
-      terminal.paint(Style::bold, "Where the time goes on " + counted(run.ranks, "rank")),
-      table.render(terminal, 2));
+  return terminal.heading("Where the time goes on " + counted(run.ranks, "rank")) +
+         table.render(terminal, 2);
 }
 
 std::vector<std::string> assumptions(const mpi::Run& run) {
@@ -170,7 +167,7 @@ std::string kept_work(const mpi::Run& run) {
 
 std::string basis(const mpi::PredictionRequest& request, const mpi::Run& run,
                   const Terminal& terminal) {
-  std::string text = "\n" + terminal.paint(Style::bold, "What this rests on") + "\n";
+  std::string text = terminal.heading("What this rests on");
   text += terminal.wrap(
       "  - ", request.variant.prune ? kept_work(run) : "Nothing was pruned: all counts are exact.");
   for (const std::string& line : assumptions(run)) text += terminal.wrap("  - ", line);
@@ -203,8 +200,7 @@ std::string failure_text(const mpi::FailedRun& failed, bool pruned, const Termin
       terminal.paint(failed.kind == Failure::Kind::rejected ? Style::yellow : Style::red,
                      fmt::format("{}: {}", counted(failed.ranks, "rank"), headline(failed.kind))) +
       "\n";
-  for (const auto& [rank, site, words] :
-       std::span(failed.witnesses).first(std::min(failed.witnesses.size(), kMostWitnesses))) {
+  for (const auto& [rank, site, words] : at_most(kMostWitnesses, failed.witnesses)) {
     const bool in_call =
         failed.kind == Failure::Kind::deadlock || failed.kind == Failure::Kind::misuse;
     if (site && in_call) {

@@ -27,14 +27,9 @@ std::string code_of(const Identity& identity) {
   return fmt::format("{} sm_{}", identity.is_sass ? "SASS" : "PTX", identity.architecture);
 }
 
-std::string file_name(const std::string& path) {
-  return printable(std::filesystem::path(path).filename().string());
-}
-
 std::string more(std::size_t total, std::size_t shown, const Terminal& terminal) {
   if (total <= shown) return "";
-  return terminal.paint(Style::dim,
-                        fmt::format("  and {} more; --top N or --json shows them", total - shown)) +
+  return terminal.dim(fmt::format("  and {} more; --top N or --json shows them", total - shown)) +
          "\n";
 }
 
@@ -76,7 +71,7 @@ class ComparisonWriter {
         terminal_(terminal) {}
 
   std::string write() {
-    text_ = terminal_.paint(Style::bold, counted(kernels_.size(), "kernel")) + "\n" +
+    text_ = terminal_.bold(counted(kernels_.size(), "kernel")) + "\n" +
             basis(identities_of(kernels_), comparison_.measure, terminal_);
     if (kernels_.size() == 1)
       text_ += fmt::format("There is nothing to compare {} with.\n", labels_[0]);
@@ -84,16 +79,12 @@ class ComparisonWriter {
       write_clusters();
       write_nearest();
     }
-    const std::span matches(comparison_.matches);
-    for (const KernelMatch& match : matches.first(std::min(rows_, matches.size())))
-      write_match(match);
-    return text_ + more(matches.size(), rows_, terminal_);
+    for (const KernelMatch& match : at_most(rows_, comparison_.matches)) write_match(match);
+    return text_ + more(comparison_.matches.size(), rows_, terminal_);
   }
 
  private:
-  void heading(const std::string& title) {
-    text_ += "\n" + terminal_.paint(Style::bold, title) + "\n";
-  }
+  void heading(const std::string& title) { text_ += terminal_.heading(title); }
 
   std::string distance(std::size_t first, std::size_t second) const {
     return fmt::format("{:.3f}", comparison_.distances.at(first, second));
@@ -111,7 +102,7 @@ class ComparisonWriter {
             fmt::format(", {} of warp instructions", percent(comparison_.cluster_shares[index]));
       }
       text_ += fmt::format("  {:>2}  {}  {}\n", index + 1, labels_[cluster.representative],
-                           terminal_.paint(Style::dim, facts));
+                           terminal_.dim(facts));
       write_members(cluster);
     }
     text_ += more(clusters.size(), rows_, terminal_);
@@ -123,15 +114,14 @@ class ComparisonWriter {
     std::ranges::stable_sort(others, {}, [&](std::uint32_t member) {
       return comparison_.distances.at(cluster.representative, member);
     });
-    for (std::size_t index = 0; index < std::min(kMembersShown, others.size()); ++index) {
-      text_ += fmt::format("        {}  {}\n", distance(cluster.representative, others[index]),
-                           labels_[others[index]]);
+    for (const std::uint32_t other : at_most(kMembersShown, others)) {
+      text_ +=
+          fmt::format("        {}  {}\n", distance(cluster.representative, other), labels_[other]);
     }
     if (others.size() <= kMembersShown) return;
-    text_ +=
-        terminal_.paint(Style::dim, fmt::format("        and {} more, up to {:.3f}",
-                                                others.size() - kMembersShown, cluster.radius)) +
-        "\n";
+    text_ += terminal_.dim(fmt::format("        and {} more, up to {:.3f}",
+                                       others.size() - kMembersShown, cluster.radius)) +
+             "\n";
   }
 
   void write_nearest() {
@@ -146,7 +136,7 @@ class ComparisonWriter {
                 : fmt::format("The nearest elsewhere to each kernel of {} ({})",
                               file_name(first.file), code_of(first)));
     Table table({{"kernel"}, {"distance", kRight}, {"nearest"}});
-    for (const std::uint32_t kernel : std::span(listed).first(std::min(rows_, listed.size()))) {
+    for (const std::uint32_t kernel : at_most(rows_, listed)) {
       const std::uint32_t nearest = comparison_.nearest[kernel];
       const std::string number = fmt::format(" #{}", kernel);
       table.add_row({short_kernel_name(kernels_[kernel].identity.name, kNameWidth) +
@@ -216,8 +206,7 @@ class ComparisonWriter {
                  {"in B"},
                  {"share", kRight},
                  {"blocks"}});
-    for (const RegionMatch& part :
-         std::span(match.regions).first(std::min(rows_, match.regions.size()))) {
+    for (const RegionMatch& part : at_most(rows_, match.regions)) {
       const similarity::Region& region = part.first.region;
       table.add_row({region.loop_depth > 1 ? "loop nest" : std::string(name_of(region.kind)),
                      fmt::format("{:.2f}", part.score), place_of(part.first, first),
@@ -225,8 +214,7 @@ class ComparisonWriter {
                      percent(part.second.share), mapping_of(part, first, second)});
     }
     text_ += "\n" + table.render(terminal_, 2) + more(match.regions.size(), rows_, terminal_) +
-             terminal_.paint(
-                 Style::dim,
+             terminal_.dim(
                  "  A share is of the kernel's run time, estimated by instructions executed.") +
              "\n";
   }
@@ -256,10 +244,10 @@ std::vector<std::string> kernel_labels(const std::vector<Kernel>& kernels, std::
     const std::string& path = kernel.identity.file;
     std::vector<std::string> where;
     if (paths.size() > 1) {
-      where.push_back(files.size() == paths.size() ? file_name(path) : printable(short_path(path)));
+      where.push_back(files.size() == paths.size() ? file_name(path) : short_path(path));
     }
     if (codes.size() > 1) where.push_back(code_of(kernel.identity));
-    labels.push_back(printable(short_kernel_name(kernel.identity.name, name_width)) +
+    labels.push_back(short_kernel_name(kernel.identity.name, name_width) +
                      (where.empty() ? "" : " (" + join(where, ", ") + ")"));
     ++uses[labels.back()];
   }
@@ -284,17 +272,16 @@ std::string search_text(const similarity::Search& search, const Terminal& termin
     for (const similarity::Neighbour& neighbour : search.neighbours[kernel]) {
       const Identity& identity = neighbour.identity;
       table.add_row({fmt::format("{:.3f}", neighbour.distance),
-                     printable(short_kernel_name(identity.name, kNameWidth)),
-                     file_name(identity.file), code_of(identity)});
+                     short_kernel_name(identity.name, kNameWidth), file_name(identity.file),
+                     code_of(identity)});
       if (std::ranges::count(involved, identity) == 0) involved.push_back(identity);
     }
-    lists += "\n" + terminal.paint(Style::bold, labels[kernel]) + "\n" + table.render(terminal, 2);
+    lists += terminal.heading(labels[kernel]) + table.render(terminal, 2);
   }
   const std::string title =
       fmt::format("The nearest among the {} of {}", counted(search.index_size, "kernel"),
                   printable(search.index_file));
-  return terminal.paint(Style::bold, title) + "\n" + basis(involved, search.measure, terminal) +
-         lists;
+  return terminal.bold(title) + "\n" + basis(involved, search.measure, terminal) + lists;
 }
 
 }  // namespace lanewise::report

@@ -119,9 +119,8 @@ std::string rejected_list(const Sweep& sweep, Entries rejected, const Terminal& 
 }
 
 std::string score_text(const sweep::Score& score, const Terminal& terminal) {
-  std::string text = terminal.paint(Style::bold, "Against measurements of " +
-                                                     counted(score.count, "configuration")) +
-                     "\n";
+  std::string text =
+      terminal.bold("Against measurements of " + counted(score.count, "configuration")) + "\n";
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("  {:<24}{}\n", label, value);
   };
@@ -180,7 +179,7 @@ std::string sweep_text(const Sweep& sweep, const Terminal& terminal, std::uint64
         ranking.entries, [](const Entry& entry) { return entry.outcome.is_predicted(); });
     const Entries ranked(ranking.entries.begin(), end);
     const Entries rejected(end, ranking.entries.end());
-    parts.push_back(terminal.paint(Style::bold, heading(sweep, ranking, ranked)) + "\n");
+    parts.push_back(terminal.bold(heading(sweep, ranking, ranked)) + "\n");
     if (!ranked.empty()) {
       const Entries shown = top != 0 && top < ranked.size() ? ranked.first(top) : ranked;
       parts.push_back(ranked_table(sweep, shown, terminal));

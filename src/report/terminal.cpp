@@ -116,6 +116,10 @@ std::string short_path(const std::string& path) {
                                                                : normal);
 }
 
+std::string file_name(const std::string& path) {
+  return printable(std::filesystem::path(path).filename().string());
+}
+
 std::string short_place(const Location& where) {
   return to_string({short_path(where.file), where.line});
 }

@@ -2,8 +2,10 @@
 // of source. All of them return text, and print nothing.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +25,11 @@ struct Terminal {
   static Terminal of(std::FILE* stream);
 
   std::string paint(Style style, std::string_view text) const;
+  std::string bold(std::string_view text) const { return paint(Style::bold, text); }
+  std::string dim(std::string_view text) const { return paint(Style::dim, text); }
+
+  // A bold line, after an empty one.
+  std::string heading(std::string_view text) const { return "\n" + bold(text) + "\n"; }
 
   // Breaks `text` at spaces. The first line starts with `prefix`, and the others line up under it.
   std::string wrap(std::string_view prefix, std::string_view text) const;
@@ -44,12 +51,20 @@ std::string shorten(std::string_view text, std::size_t width);
 // A path relative to the working directory if it lies below it.
 std::string short_path(const std::string& path);
 
-// "file:line", with that path.
+// The last part of a path.
+std::string file_name(const std::string& path);
+
+// "file:line", with the short path.
 std::string short_place(const Location& where);
 
 // A kernel's demangled name without its return type and parameters, and with its template
 // arguments cut if it is wider than `width`.
 std::string short_kernel_name(const std::string& symbol, std::size_t width = 60);
+
+// The first `most` items of a list, or all of a shorter one.
+auto at_most(std::size_t most, const auto& list) {
+  return std::span(list).first(std::min(most, list.size()));
+}
 
 class Table {
  public:
