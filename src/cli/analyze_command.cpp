@@ -187,7 +187,7 @@ int run_analyze(const AnalyzeOptions& options) {
 void add_analyze_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand(
       "analyze", "Find divergence and poor memory access without running anything");
-  auto& options = command.state<AnalyzeOptions>();
+  auto& options = command.runs<AnalyzeOptions>(run_analyze);
   command.argument("FILE", options.file, "A .cu, .ptx, cubin, library, executable or profile")
       .required();
   command.option("--block", "X,Y,Z", options.block,
@@ -212,7 +212,6 @@ void add_analyze_command(Subcommand& lanewise) {
   command.example("lanewise analyze app.cu --block 256");
   command.example("lanewise analyze libkernels.so --sarif lint.sarif --fail-on warning");
   command.example("lanewise analyze run.lw --kernel blur --svg blur.svg");
-  command.action = [&options] { return run_analyze(options); };
 }
 
 }  // namespace lanewise::cli

@@ -32,13 +32,12 @@ int list_devices(const DevicesOptions& options) {
 
 void add_devices_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand("devices", "List the GPUs that --gpu accepts");
-  auto& options = command.state<DevicesOptions>();
+  auto& options = command.runs<DevicesOptions>(list_devices);
   command.option("--gpu", "NAME", options.gpus, "Show only these GPUs or device files")
       .comma_separated();
   command.option("--json", "FILE", options.json, "Write the list as JSON; - is standard output");
   command.example("lanewise devices");
   command.example("lanewise devices --gpu a100,my-gpu.toml");
-  command.action = [&options] { return list_devices(options); };
 }
 
 }  // namespace lanewise::cli

@@ -115,10 +115,9 @@ int doctor(const std::filesystem::path& json) {
 
 void add_doctor_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand("doctor", "Check the set-up");
-  auto& json = command.state<std::filesystem::path>();
+  auto& json = command.runs<std::filesystem::path>(doctor);
   command.option("--json", "FILE", json, "Write the checks as JSON; - is standard output");
   command.example("lanewise doctor");
-  command.action = [&json] { return doctor(json); };
 }
 
 }  // namespace lanewise::cli

@@ -21,11 +21,10 @@ namespace {
 
 [[maybe_unused]] void add_unbuilt_command(Subcommand& lanewise, const std::string& name) {
   Subcommand& command = lanewise.subcommand(name, "Not built yet: run `make build`");
-  command.verbatim = &command.state<std::vector<std::string>>();
-  command.action = [name]() -> int {
+  command.verbatim = &command.runs<std::vector<std::string>>([name](const auto&) -> int {
     throw InputError({}, fmt::format("`make demo` does not build `lanewise {}`", name),
                      "run `make build` in Lanewise's folder");
-  };
+  });
 }
 
 int run(std::vector<std::string> words) {

@@ -52,13 +52,12 @@ int run_measure(MeasureOptions options) {
 void add_measure_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("measure", "Time one launch on a real GPU, beside its prediction");
-  auto& options = command.state<MeasureOptions>();
+  auto& options = command.runs<MeasureOptions>(run_measure);
   command.option("--json", "FILE", options.json, "Write the results as JSON too");
   add_card_options(command, options.card);
   add_target_options(command, options.target);
   command.example("lanewise measure --gpu rtx3080 launch.toml");
   command.example("lanewise measure --kernel blur --launch-skip 10 --kill -- ./app");
-  command.action = [&options] { return run_measure(options); };
 }
 
 }  // namespace lanewise::cli

@@ -132,16 +132,15 @@ void add_wrapper(Subcommand& group, const std::string& name, mpi::Language langu
                  const std::string& language_name, const std::string& variable) {
   Subcommand& command = group.subcommand(
       name, fmt::format("Compile {}; linking an MPI program makes its predictor", language_name));
-  auto& words = command.state<std::vector<std::string>>();
-  command.verbatim = &words;
+  command.verbatim = &command.runs<std::vector<std::string>>(
+      [language](const auto& words) { return mpi::run_wrapper(language, words); });
   command.example(fmt::format("make {}=\"lanewise mpi {}\"", variable, name));
-  command.action = [&words, language] { return mpi::run_wrapper(language, words); };
 }
 
 void add_calibrate(Subcommand& group) {
   Subcommand& command =
       group.subcommand("calibrate", "Measure this machine, and write its machine file");
-  auto& options = command.state<CalibrateOptions>();
+  auto& options = command.runs<CalibrateOptions>(calibrate);
   command.option("-o,--output", "FILE", options.output, "The machine file to write").required();
   command.option("--ranks", "N", options.request.ranks,
                  "Ranks that fill this node (default: one a core)");
@@ -149,12 +148,11 @@ void add_calibrate(Subcommand& group) {
                  "Two nodes to measure the network between (default: loopback TCP)");
   command.flag("--quick", options.request.quick, "Take rough figures, in a few seconds");
   command.example("lanewise mpi calibrate -o machine.toml");
-  command.action = [&options] { return calibrate(options); };
 }
 
 void add_predict(Subcommand& group) {
   Subcommand& command = group.subcommand("predict", "Predict a program's time and scaling");
-  auto& options = command.state<MpiPredictOptions>();
+  auto& options = command.runs<MpiPredictOptions>(predict);
   command
       .option("--machine", "FILE", options.machine, "A machine file, or `infiniband` or `ethernet`")
       .required();
@@ -175,7 +173,6 @@ void add_predict(Subcommand& group) {
   command.after_dashes = &options.command;
   command.example(
       "lanewise mpi predict --machine machine.toml --ranks 2,64,1024 -- ./predictor ARGS");
-  command.action = [&options] { return predict(options); };
 }
 
 }  // namespace

@@ -118,12 +118,10 @@ int run_nvcc(const std::vector<std::string>& arguments) {
 void add_nvcc_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("nvcc", "Run nvcc, and put optimised kernels into what it builds");
-  auto& arguments = command.state<std::vector<std::string>>();
-  command.verbatim = &arguments;
+  command.verbatim = &command.runs<std::vector<std::string>>(run_nvcc);
   command.example("lanewise nvcc -O2 -arch=sm_80 -o app app.cu");
   command.example("make NVCC='lanewise nvcc'");
   command.example("cmake -B build '-DCMAKE_CUDA_COMPILER_LAUNCHER=lanewise;nvcc'");
-  command.action = [&arguments] { return run_nvcc(arguments); };
 }
 
 }  // namespace lanewise::cli

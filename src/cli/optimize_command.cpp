@@ -193,7 +193,9 @@ int run_optimize(OptimizeOptions& options, jobs::Ranks& ranks) {
 void add_optimize_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("optimize", "Rewrite kernels, check the rewrites, and report the gains");
-  auto& options = command.state<OptimizeOptions>();
+  auto& options = command.runs<OptimizeOptions>([](OptimizeOptions& given) {
+    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_optimize(given, ranks); });
+  });
   command.option("-o,--output", "out.ptx", options.output, "Where the PTX goes").required();
   command
       .option("--passes", "LIST", options.passes,
@@ -217,9 +219,6 @@ void add_optimize_command(Subcommand& lanewise) {
   command.example("lanewise optimize -o out.ptx kernels.ptx");
   command.example("lanewise optimize -o out.ptx --passes schedule --objective edp launch.toml");
   command.example("lanewise run --replace out.ptx app.cu -- input.txt");
-  command.action = [&options] {
-    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_optimize(options, ranks); });
-  };
 }
 
 }  // namespace lanewise::cli

@@ -121,7 +121,7 @@ int run_predict(const PredictOptions& options) {
 void add_predict_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("predict", "Predict time, energy and bottleneck on a GPU");
-  auto& options = command.state<PredictOptions>();
+  auto& options = command.runs<PredictOptions>(run_predict);
   add_target_options(command, options.target);
   for (Option& option : command.options) {
     if (option.names == "TARGET") option.help = "run.lw, or " + option.help;
@@ -137,7 +137,6 @@ void add_predict_command(Subcommand& lanewise) {
   command.option("-o,--output", "run.lw", options.output, "Save the target's profile too");
   command.example("lanewise predict --gpu a100,rtx4090 run.lw");
   command.example("lanewise predict --gpu h100 --kernel blur --launch-count 1 --kill -- ./app");
-  command.action = [&options] { return run_predict(options); };
 }
 
 }  // namespace lanewise::cli

@@ -56,14 +56,13 @@ int run_profile(const ProfileOptions& options) {
 void add_profile_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand(
       "profile", "Run, and show the lines that lose lanes or waste memory traffic");
-  auto& options = command.state<ProfileOptions>();
+  auto& options = command.runs<ProfileOptions>(run_profile);
   command.option("-o,--output", "run.lw", options.output, "Save the profile");
   add_view_options(command, options.shown);
   add_target_options(command, options.target);
   command.example("lanewise profile app.cu -- input.txt");
   command.example("lanewise profile -o run.lw --json run.json -- ./app --steps 10");
   command.example("lanewise profile --kernel 'blur|sharpen' --launch-count 4 --kill -- ./app");
-  command.action = [&options] { return run_profile(options); };
 }
 
 }  // namespace lanewise::cli

@@ -107,7 +107,7 @@ int run_regroup(const RegroupOptions& options) {
 void add_regroup_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("regroup", "Give threads with similar work to the same warp");
-  auto& options = command.state<RegroupOptions>();
+  auto& options = command.runs<RegroupOptions>(run_regroup);
   command.option("-o,--output", "DIR", options.folder, "Where the headers, PTX and tables go")
       .required();
   command.option("--method", "NAME", options.methods, "How to group threads (default: all three)")
@@ -124,7 +124,6 @@ void add_regroup_command(Subcommand& lanewise) {
   command.example("lanewise regroup --kernel trace -o out app.cu -- scene.txt");
   command.example(
       "lanewise regroup --kernel spmv --launch-skip 3 --method sort -o out -- ./solver");
-  command.action = [&options] { return run_regroup(options); };
 }
 
 }  // namespace lanewise::cli

@@ -73,7 +73,7 @@ int run_report(const ReportOptions& options) {
 
 void add_report_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand("report", "Show a saved profile, or compare two");
-  auto& options = command.state<ReportOptions>();
+  auto& options = command.runs<ReportOptions>(run_report);
   command.argument("FILE", options.file, "What `lanewise profile -o` wrote").required();
   add_view_options(command, options.shown);
   command.option("--kernel", "REGEX", options.kernel_pattern,
@@ -85,7 +85,6 @@ void add_report_command(Subcommand& lanewise) {
   command.example("lanewise report run.lw --baseline main.lw --fail-above 5%");
   command.example("lanewise report run.lw --kernel blur --lines");
   command.example("lanewise report run.lw --json run.json");
-  command.action = [&options] { return run_report(options); };
 }
 
 }  // namespace lanewise::cli

@@ -31,13 +31,12 @@ int run_program(const RunOptions& options) {
 
 void add_run_command(Subcommand& lanewise) {
   Subcommand& command = lanewise.subcommand("run", "Run a CUDA program without a GPU");
-  auto& options = command.state<RunOptions>();
+  auto& options = command.runs<RunOptions>(run_program);
   add_target_options(command, options.target);
   command.option("--json", "FILE", options.json, "Count too, and write what `profile --json` does");
   command.example("lanewise run app.cu -- input.txt");
   command.example("lanewise run --timeout 60 -- ctest");
   command.example("lanewise run launch.toml -D BLOCK=128");
-  command.action = [&options] { return run_program(options); };
 }
 
 }  // namespace lanewise::cli

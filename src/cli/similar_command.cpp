@@ -161,7 +161,10 @@ void compare(const SimilarOptions& options, similarity::Corpus corpus) {
   if (!options.heat_map.empty()) write_output(options.heat_map, report::heat_map_svg(result));
 }
 
-void run_similar(const SimilarOptions& options) {
+int run_similar(SimilarOptions& options) {
+  check_usage(options);
+  options.comparison.measure = similarity::find_measure(options.measure);
+  options.comparison.threads = std::min(options.comparison.threads, jobs::usable_cores());
   std::optional<similarity::Index> index;
   if (!options.index.empty()) index.emplace(options.index);
   similarity::Corpus corpus = read_kernels(options);
@@ -177,9 +180,14 @@ void run_similar(const SimilarOptions& options) {
   } else if (options.compares()) {
     compare(options, std::move(corpus));
   }
+  return kSuccess;
 }
 
-void add_options(Subcommand& command, SimilarOptions& options) {
+}  // namespace
+
+void add_similar_command(Subcommand& lanewise) {
+  Subcommand& command = lanewise.subcommand("similar", "Compare, cluster and match kernels");
+  auto& options = command.runs<SimilarOptions>(run_similar);
   similarity::ComparisonOptions& comparison = options.comparison;
   command
       .argument("FILE", options.files,
@@ -217,25 +225,10 @@ void add_options(Subcommand& command, SimilarOptions& options) {
   command.option("--index", "FILE", options.index, "Find each kernel's nearest in a saved index");
   command.option("--threads", "N", comparison.threads,
                  "Use at most this many threads (default: all)");
-}
-
-}  // namespace
-
-void add_similar_command(Subcommand& lanewise) {
-  Subcommand& command = lanewise.subcommand("similar", "Compare, cluster and match kernels");
-  auto& options = command.state<SimilarOptions>();
-  add_options(command, options);
   command.example("lanewise similar run.lw --clusters 5 --dendrogram kernels.svg");
   command.example("lanewise similar app.cu --arch 75,90 --match");
   command.example("lanewise similar libsolver.so --save-index solver.lwi");
   command.example("lanewise similar mine.cubin --index solver.lwi");
-  command.action = [&options] {
-    check_usage(options);
-    options.comparison.measure = similarity::find_measure(options.measure);
-    options.comparison.threads = std::min(options.comparison.threads, jobs::usable_cores());
-    run_similar(options);
-    return kSuccess;
-  };
 }
 
 }  // namespace lanewise::cli

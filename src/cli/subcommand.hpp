@@ -3,11 +3,10 @@
 //
 //   void add_greet_command(Subcommand& lanewise) {
 //     Subcommand& command = lanewise.subcommand("greet", "Say hello");
-//     auto& options = command.state<Options>();
+//     auto& options = command.runs<Options>(greet);
 //     command.argument("NAME", options.name, "Whom to greet").required();
 //     command.option("-n,--times", "N", options.times, "How often");
 //     command.example("lanewise greet -n 2 world");
-//     command.action = [&options] { return greet(options); };
 //   }
 //
 // and commands.def lists it. An action returns the exit status, or throws InputError for status 2.
@@ -78,15 +77,16 @@ struct Subcommand {
   std::list<Subcommand> subcommands;
   std::list<Option> options;
   std::vector<std::string> examples;
-  std::vector<std::shared_ptr<void>> states;
 
   Subcommand& subcommand(std::string child_name, std::string child_summary);
   void example(std::string line);
 
-  // A value that lives as long as the command, for options to be stored in.
-  template <class T>
-  T& state() {
-    return *static_cast<T*>(states.emplace_back(std::make_shared<T>()).get());
+  // Makes the action, which calls `run` with the options that this returns.
+  template <class Options>
+  Options& runs(auto run) {
+    const auto values = std::make_shared<Options>();
+    action = [values, run] { return run(*values); };
+    return *values;
   }
 
   Option& flag(std::string names, bool& value, std::string help);

@@ -210,7 +210,9 @@ int run_sweep(const SweepOptions& options, jobs::Ranks& ranks) {
 void add_sweep_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("sweep", "Rank a kernel's configurations by predicted time");
-  auto& options = command.state<SweepOptions>();
+  auto& options = command.runs<SweepOptions>([](SweepOptions& given) {
+    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_sweep(given, ranks); });
+  });
   sweep::Evaluation& how = options.sweep.evaluation;
   command.argument("SPEC", options.spec, "A launch file with [parameters], or a T1 JSON file")
       .required();
@@ -252,9 +254,6 @@ void add_sweep_command(Subcommand& lanewise) {
   command.example("lanewise sweep --gpu a100,rtx3090 examples/transpose.toml --csv ranking.csv");
   command.example("lanewise sweep --gpu a4000 --sample 200 --measured times.csv convolution.json");
   command.example("mpirun -n 8 lanewise sweep space.toml");
-  command.action = [&options] {
-    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_sweep(options, ranks); });
-  };
 }
 
 }  // namespace lanewise::cli
