@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include "cli/profile_output.hpp"
-#include "cli/profile_page.hpp"
 #include "cli/target_options.hpp"
 #include "cli/view_options.hpp"
 #include "report/document.hpp"

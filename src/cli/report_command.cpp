@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include "cli/baseline_options.hpp"
-#include "cli/profile_page.hpp"
 #include "cli/view_options.hpp"
 #include "profile/profile_file.hpp"
 #include "report/changes_report.hpp"

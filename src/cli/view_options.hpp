@@ -14,12 +14,11 @@ struct ViewOptions {
   report::ProfileView view;
 };
 
-inline void add_view_options(Subcommand& command, ViewOptions& options) {
-  command.option("--json", "FILE", options.json,
-                 "Write every figure as JSON; - is standard output");
-  command.option("--html", "FILE", options.html, "Write a page for a browser, with predictions");
-  command.option("--top", "N", options.view.top, "How many wasteful lines to explain (default 5)");
-  command.flag("--lines", options.view.all_lines, "List every kernel and every line");
-}
+void add_view_options(Subcommand& command, ViewOptions& options);
+
+// What --html does. `gpus` is a list with commas, whose first is explained. If it is empty, that is
+// the profile's own GPU, and the kernels that take longest are compared on all the built-in ones.
+void write_profile_page(const std::filesystem::path& path, const profile::Profile& profile,
+                        const findings::Assessment& assessment, const std::string& gpus = {});
 
 }  // namespace lanewise::cli

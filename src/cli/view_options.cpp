@@ -1,4 +1,4 @@
-#include "cli/profile_page.hpp"
+#include "cli/view_options.hpp"
 
 #include <fmt/core.h>
 
@@ -22,6 +22,14 @@ std::vector<model::Device> default_devices(const profile::RunInfo& run) {
 }
 
 }  // namespace
+
+void add_view_options(Subcommand& command, ViewOptions& options) {
+  command.option("--json", "FILE", options.json,
+                 "Write every figure as JSON; - is standard output");
+  command.option("--html", "FILE", options.html, "Write a page for a browser, with predictions");
+  command.option("--top", "N", options.view.top, "How many wasteful lines to explain (default 5)");
+  command.flag("--lines", options.view.all_lines, "List every kernel and every line");
+}
 
 void write_profile_page(const std::filesystem::path& path, const profile::Profile& profile,
                         const findings::Assessment& assessment, const std::string& gpus) {
