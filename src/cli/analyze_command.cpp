@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cli/subcommand.hpp"
+#include "cli/target_options.hpp"
 #include "model/device.hpp"
 #include "profile/profile_file.hpp"
 #include "report/analysis_report.hpp"
@@ -28,9 +28,7 @@ struct AnalyzeOptions {
   fs::path profile;
   std::string kernel_pattern;
   std::string gpu{model::kDefaultDevice};
-  std::vector<std::string> definitions;
-  std::vector<std::string> include_folders;
-  std::vector<std::string> nvcc_flags;
+  CompilerOptions compiler;
   fs::path json;
   fs::path sarif;
   fs::path dot;
@@ -66,14 +64,6 @@ ptx::Extent parse_block(std::string text) {
   }
   if (block[2] > kMaxBlockDepth) throw bad("has more than 64 threads along z");
   return block;
-}
-
-toolchain::CompileOptions compile_options(const AnalyzeOptions& options) {
-  toolchain::CompileOptions compile{model::find_device(options.gpu).architecture,
-                                    options.nvcc_flags};
-  for (const std::string& macro : options.definitions) compile.flags.push_back("-D" + macro);
-  for (const std::string& folder : options.include_folders) compile.flags.push_back("-I" + folder);
-  return compile;
 }
 
 // Of a profile's own modules, only the kernels that it launched are analysed.
@@ -146,7 +136,8 @@ int run_analyze(const AnalyzeOptions& options) {
   const KernelFilter filter(options.kernel_pattern);
   const std::optional<ptx::Extent> block =
       options.block ? std::optional(parse_block(*options.block)) : std::nullopt;
-  const toolchain::CompileOptions compile = compile_options(options);
+  const toolchain::CompileOptions compile{model::find_device(options.gpu).architecture,
+                                          options.compiler.flags(true)};
   note_input(options.file);
   note_input(options.profile);
   for (const fs::path& output : options.outputs()) claim_output(output);
@@ -206,9 +197,7 @@ void add_analyze_command(Subcommand& lanewise) {
   command.option("--svg", "FILE", options.svg, "Draw them");
   command.option("--gpu", "NAME", options.gpu,
                  "The GPU to compile or choose PTX for (default a100)");
-  command.option("-D,--define", "NAME=VALUE", options.definitions, "Define a macro");
-  command.option("-I,--include", "DIR", options.include_folders, "Search DIR for headers");
-  command.option("--nvcc-flag", "FLAG", options.nvcc_flags, "Pass one more argument to nvcc");
+  options.compiler.add_to(command, "Define a macro");
   command.example("lanewise analyze app.cu --block 256");
   command.example("lanewise analyze libkernels.so --sarif lint.sarif --fail-on warning");
   command.example("lanewise analyze run.lw --kernel blur --svg blur.svg");

@@ -102,10 +102,8 @@ optimize::ProgramResult optimize_file(const OptimizeOptions& options, optimize::
   std::optional<profile::Profile> earlier;
   if (!options.profile.empty())
     request.profile = &earlier.emplace(profile::read_profile(options.profile));
-  toolchain::CompileOptions compile{request.device.architecture, options.target.nvcc_flags};
-  for (const std::string& macro : options.target.definitions) compile.flags.push_back("-D" + macro);
-  for (const std::string& folder : options.target.include_folders)
-    compile.flags.push_back("-I" + folder);
+  const toolchain::CompileOptions compile{request.device.architecture,
+                                          options.target.compiler.flags(true)};
   std::vector<std::string> warnings;
   const std::vector<toolchain::PtxText> texts = toolchain::load_ptx(file, compile, &warnings);
   for (const std::string& warning : warnings) show(stderr, "{}\n", warning);

@@ -40,9 +40,10 @@ profile::Profile read_saved(const PredictOptions& options) {
   const TargetOptions& target = options.target;
   const fs::path& file = target.files.front();
   const profile::Settings& settings = target.settings;
-  if (target.files.size() > 1 || !target.after_dashes.empty() || !target.definitions.empty() ||
-      !target.nvcc_flags.empty() || !settings.replacements.empty() || settings.launch_skip != 0 ||
-      settings.launch_count || !options.output.empty()) {
+  if (target.files.size() > 1 || !target.after_dashes.empty() ||
+      !target.compiler.definitions.empty() || !target.compiler.nvcc_flags.empty() ||
+      !settings.replacements.empty() || settings.launch_skip != 0 || settings.launch_count ||
+      !options.output.empty()) {
     throw InputError({file.string()}, "a saved profile is priced as it was recorded",
                      "of the options for a target only --gpu and --kernel apply; for the others, "
                      "give the target itself");

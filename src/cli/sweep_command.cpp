@@ -27,8 +27,7 @@ using Status = sweep::Outcome::Status;
 struct SweepOptions {
   fs::path spec;
   std::vector<std::string> gpus;
-  std::vector<std::string> definitions;
-  std::vector<std::string> include_folders;
+  CompilerOptions compiler;
   std::string architecture;
   ModelOptions model;
   std::string rank_by = "time";
@@ -123,7 +122,7 @@ sweep::Options sweep_options(const SweepOptions& options) {
   }
   sweep::Evaluation& how = result.evaluation;
   how.architecture = architecture_of(options.architecture, result.gpus);
-  for (const std::string& folder : options.include_folders) how.nvcc_flags.push_back("-I" + folder);
+  how.nvcc_flags = options.compiler.flags(false);
   result.by_energy = options.rank_by == "energy";
   if (!options.measured.path.empty()) {
     result.measured = options.measured;
@@ -163,7 +162,7 @@ int status_of(const sweep::Result& result) {
 
 int run_sweep(const SweepOptions& options, jobs::Ranks& ranks) {
   const sweep::Options chosen = sweep_options(options);
-  const sweep::Spec spec = sweep::read_spec(options.spec, options.definitions);
+  const sweep::Spec spec = sweep::read_spec(options.spec, options.compiler.definitions);
   for (const fs::path& input : spec.inputs) note_input(input);
   note_input(options.measured.path);
   if (ranks.is_leader() && !options.list) {
@@ -241,10 +240,8 @@ void add_sweep_command(Subcommand& lanewise) {
   add_model_options(command, options.model);
   command.option("--arch", "XY", options.architecture,
                  "Compile for compute_XY (default: the oldest GPU's)");
-  command.option("-D,--define", "NAME=VALUE", options.definitions,
-                 "Define a macro, or give a parameter other values, with commas between");
-  command.option("-I,--include", "DIR", options.include_folders, "Search DIR for headers");
-  command.option("--nvcc-flag", "FLAG", how.nvcc_flags, "Pass one more argument to nvcc");
+  options.compiler.add_to(command,
+                          "Define a macro, or give a parameter other values, with commas between");
   command.option("--threads", "N", options.sweep.threads,
                  "Configurations at a time (default: one for each core)");
   command.option("--timeout", "SECONDS", how.timeout_seconds, "Fail a launch that runs for longer");

@@ -31,6 +31,21 @@ void check_usage(const profile::Settings& settings) {
 
 }  // namespace
 
+void CompilerOptions::add_to(Subcommand& command, const std::string& definition_help) {
+  command.option("-D,--define", "NAME=VALUE", definitions, definition_help);
+  command.option("-I,--include", "DIR", include_folders, "Search DIR for headers");
+  command.option("--nvcc-flag", "FLAG", nvcc_flags, "Pass one more argument to nvcc");
+}
+
+std::vector<std::string> CompilerOptions::flags(bool with_definitions) const {
+  std::vector<std::string> all = nvcc_flags;
+  if (with_definitions) {
+    for (const std::string& macro : definitions) all.push_back("-D" + macro);
+  }
+  for (const std::string& folder : include_folders) all.push_back("-I" + folder);
+  return all;
+}
+
 void add_no_cache_flag(Subcommand& command, const std::string& help) {
   const auto set = [](const std::string&) { toolchain::turn_cache_off(); };
   command.options.push_back({.names = "--no-cache", .help = help, .set = set, .is_flag = true});
@@ -56,10 +71,7 @@ void add_target_options(Subcommand& command, TargetOptions& options) {
                  "Run these kernels in place of the target's own");
   command.flag("--check-claims", settings.check_claims,
                "Check what `analyze` claims against every register (slow)");
-  command.option("-D,--define", "NAME=VALUE", options.definitions,
-                 "Define a macro, or override a launch file's");
-  command.option("-I,--include", "DIR", options.include_folders, "Search DIR for headers");
-  command.option("--nvcc-flag", "FLAG", options.nvcc_flags, "Pass one more argument to nvcc");
+  options.compiler.add_to(command, "Define a macro, or override a launch file's");
   add_no_cache_flag(command, "Compile even if nothing has changed");
 }
 
@@ -70,11 +82,10 @@ PreparedTarget prepare_target(const TargetOptions& options, const std::vector<fs
   note_inputs(target);
   for (const fs::path& path : options.settings.replacements) note_input(path);
 
-  target::RunOptions run{options.settings, stand_in(device), options.definitions,
-                         options.nvcc_flags};
+  target::RunOptions run{options.settings, stand_in(device), options.compiler.definitions,
+                         options.compiler.flags(false)};
   const std::string& gpu = options.settings.gpu;
   run.settings.gpu = model::names_device_file(gpu) ? fs::absolute(gpu).string() : device.name;
-  for (const std::string& folder : options.include_folders) run.nvcc_flags.push_back("-I" + folder);
 
   for (const fs::path& output : reports) claim_output(output);
   check_outputs();

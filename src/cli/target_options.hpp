@@ -14,13 +14,23 @@ namespace lanewise::cli {
 
 inline constexpr unsigned kMaxThreads = 4096;
 
+// -D, -I and --nvcc-flag.
+struct CompilerOptions {
+  std::vector<std::string> definitions;
+  std::vector<std::string> include_folders;
+  std::vector<std::string> nvcc_flags;
+
+  void add_to(Subcommand& command, const std::string& definition_help);
+
+  // nvcc's arguments. A launch file has a use of its own for the definitions.
+  std::vector<std::string> flags(bool with_definitions) const;
+};
+
 struct TargetOptions {
   std::vector<std::filesystem::path> files;
   std::vector<std::string> after_dashes;
   profile::Settings settings;
-  std::vector<std::string> definitions;
-  std::vector<std::string> include_folders;
-  std::vector<std::string> nvcc_flags;
+  CompilerOptions compiler;
 };
 
 void add_target_options(Subcommand& command, TargetOptions& options);
