@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "report/prediction_report.hpp"
 #include "report/scaling.hpp"
 #include "support/text.hpp"
 
@@ -231,16 +232,8 @@ std::string failure_text(const mpi::FailedRun& failed, bool pruned, const Termin
 std::string spelled_seconds(double seconds) {
   if (seconds == 0) return "0";
   if (seconds >= 999.5) return with_commas(static_cast<std::uint64_t>(std::round(seconds))) + " s";
-  for (const char* unit : {"s", "ms", "us"}) {
-    if (seconds >= 0.9995)
-      return fmt::format("{:.{}f} {}", seconds,
-                         seconds >= 99.95   ? 0
-                         : seconds >= 9.995 ? 1
-                                            : 2,
-                         unit);
-    seconds *= 1000;
-  }
-  return fmt::format("{:.0f} ns", seconds);
+  if (seconds < 0.9995e-6) return fmt::format("{:.0f} ns", seconds * 1e9);
+  return duration_text(std::max(seconds * 1e6, 1.0));
 }
 
 std::string scaling_text(const mpi::PredictionRequest& request, const mpi::Prediction& prediction,
