@@ -6,6 +6,7 @@
 #include <map>
 
 #include "ptx/control_flow.hpp"
+#include "ptx/predicates.hpp"
 #include "ptx/verifier.hpp"
 #include "similarity/hash.hpp"
 #include "support/text.hpp"
@@ -91,10 +92,9 @@ class PtxLifter {
     } else {
       block.places.push_back(code_.sources.add(module_.files, module_.origins, instruction.origin));
     }
-    if (instruction.opcode != ptx::Opcode::call) return;
-    const ptx::Operand& callee = instruction.operands[1];
-    if (callee.kind == ptx::Operand::Kind::function && module_.functions[callee.id].is_defined()) {
-      block.callees.push_back(first_block(module_.functions[callee.id]));
+    const ptx::FunctionId callee = ptx::direct_callee(instruction);
+    if (callee != ptx::kNone && module_.functions[callee].is_defined()) {
+      block.callees.push_back(first_block(module_.functions[callee]));
     }
   }
 
@@ -103,7 +103,7 @@ class PtxLifter {
     const std::vector<ptx::Instruction>& instructions = function.blocks[id].instructions;
     if (instructions.empty()) return is_last;
     const ptx::Instruction& last = instructions.back();
-    if (last.opcode == ptx::Opcode::ret || last.opcode == ptx::Opcode::exit) return true;
+    if (ptx::is_return(last)) return true;
     return is_last && (last.guard || !ptx::transfers_control(module_, function, last));
   }
 

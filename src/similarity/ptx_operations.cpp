@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 #include "similarity/hash.hpp"
 #include "similarity/lifting.hpp"
 #include "support/align.hpp"
@@ -228,7 +229,7 @@ class InstructionLifter {
       default:
         if (category_of(operation_.op) != Category::memory) break;
         operation_.ordered = true;
-        operation_.detail = ptx::bytes_of(instruction_.type()) * instruction_.vector_width();
+        operation_.detail = ptx::access_bytes(instruction_);
     }
   }
 
