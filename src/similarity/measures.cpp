@@ -1,6 +1,6 @@
 #include "similarity/measures.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -110,10 +110,8 @@ std::span<const Feature> features_for(Measure measure, const Signature& signatur
 Measure find_measure(std::string_view name) {
   const auto* found = std::ranges::find(kMeasureNames, name);
   if (found != kMeasureNames.end()) return static_cast<Measure>(found - kMeasureNames.begin());
-  std::string names;
-  for (const std::string_view known : kMeasureNames)
-    names.append(names.empty() ? "" : ", ").append(known);
-  throw InputError({}, fmt::format("unknown measure '{}'", name), "use one of " + names);
+  throw InputError({}, fmt::format("unknown measure '{}'", name),
+                   fmt::format("use one of {}", fmt::join(kMeasureNames, ", ")));
 }
 
 bool is_bounded(Measure measure) {
