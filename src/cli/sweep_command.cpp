@@ -52,7 +52,8 @@ class ProgressLine {
       if (outcome.is_predicted() || !told_.insert(outcome.status).second) continue;
       erase();
       show(stderr, "{}\n",
-           report::printable(configuration_name(progress) + " " + report::rejection(outcome)));
+           report::printable(report::configuration_name(spec_, progress.point) + " " +
+                             report::rejection(outcome)));
     }
     const Clock::time_point now = Clock::now();
     recent_.push_back(now);
@@ -76,10 +77,6 @@ class ProgressLine {
 
   void erase() const {
     if (is_terminal_) erase_line(stderr);
-  }
-
-  std::string configuration_name(const sweep::Progress& progress) const {
-    return report::configuration_name(spec_, progress.point);
   }
 
   const sweep::Spec& spec_;

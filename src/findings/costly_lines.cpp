@@ -11,7 +11,7 @@ PricedKernel price(const profile::Profile& profile, std::size_t kernel, const mo
                    model::Options options) {
   const profile::KernelProfile& counted = profile.kernels[kernel];
   options.explain = true;
-  PricedKernel priced{kernel, predict(device, profile.module_of(counted), counted, options)};
+  PricedKernel priced{predict(device, profile.module_of(counted), counted, options)};
 
   const profile::Attribution attribution(profile, counted);
   std::map<std::pair<std::string, std::uint32_t>, CostlyLine> lines;

@@ -16,7 +16,6 @@ struct CostlyLine {
 };
 
 struct PricedKernel {
-  std::size_t kernel = 0;  // into Profile::kernels
   model::Prediction prediction;
   std::vector<CostlyLine> lines;  // by falling share of the bound
 };
