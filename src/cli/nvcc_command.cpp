@@ -13,6 +13,7 @@
 #include "report/optimization_report.hpp"
 #include "support/console.hpp"
 #include "support/text.hpp"
+#include "support/warning.hpp"
 #include "toolchain/fmad.hpp"
 #include "toolchain/kernel_digest.hpp"
 
@@ -99,9 +100,7 @@ int run_step(const std::vector<std::string>& arguments) {
     optimize_ptx(step, std::move(settings));
   } catch (const InputError& error) {
     // nvcc's own PTX is still there, and the build is better off with it than with none.
-    show(stderr, "{}\n",
-         format_diagnostic({step.source}, "warning",
-                           fmt::format("its kernels were not optimised: {}", error.what())));
+    warn({step.source}, fmt::format("its kernels were not optimised: {}", error.what()));
   }
   return kSuccess;
 }
