@@ -1,5 +1,4 @@
 // `lanewise measure`: one launch on a real GPU, beside its prediction.
-#include <fmt/core.h>
 
 #include "cli/card_options.hpp"
 #include "cli/target_options.hpp"

@@ -1,7 +1,6 @@
 // The options that steer the model, for every command that predicts.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "cli/search_options.hpp"
 #include "cli/target_options.hpp"

@@ -1,7 +1,5 @@
 #include "cli/target_options.hpp"
 
-#include <fmt/core.h>
-
 #include "model/device_list.hpp"
 #include "model/stand_in.hpp"
 #include "support/console.hpp"

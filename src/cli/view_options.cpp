@@ -1,7 +1,5 @@
 #include "cli/view_options.hpp"
 
-#include <fmt/core.h>
-
 #include "cli/model_options.hpp"
 #include "model/device_file.hpp"
 #include "report/html/profile_page.hpp"

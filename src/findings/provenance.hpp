@@ -2,7 +2,6 @@
 // and to tell a bounds check from other branches; nothing that must be right depends on it.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
 #include "analysis/dataflow.hpp"

@@ -1,6 +1,5 @@
 #include "findings/static_verdicts.hpp"
 
-#include <algorithm>
 #include <map>
 
 #include "analysis/block_frequencies.hpp"

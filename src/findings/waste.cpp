@@ -4,7 +4,6 @@
 #include <array>
 #include <map>
 #include <set>
-#include <tuple>
 
 #include "findings/provenance.hpp"
 #include "ptx/predicates.hpp"

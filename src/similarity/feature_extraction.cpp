@@ -1,7 +1,6 @@
 #include "similarity/feature_extraction.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "graph/cycles.hpp"

@@ -1,7 +1,6 @@
 // A kernel and the functions that it calls, in one form for PTX and for every generation of SASS.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>

@@ -10,7 +10,6 @@
 #include "jobs/parallel.hpp"
 #include "support/align.hpp"
 #include "support/error.hpp"
-#include "support/file.hpp"
 #include "support/output_path.hpp"
 
 namespace lanewise::similarity {

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "support/file.hpp"
 #include "support/output_path.hpp"
 #include "support/text.hpp"

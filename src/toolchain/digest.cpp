@@ -13,7 +13,6 @@
 #include <map>
 #include <mutex>
 #include <set>
-#include <vector>
 
 #include "support/process.hpp"
 #include "toolchain/mapped_file.hpp"

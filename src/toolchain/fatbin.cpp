@@ -4,7 +4,6 @@
 #include <lz4.h>
 #include <zstd.h>
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 

@@ -1,7 +1,5 @@
 #include "toolchain/survey.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <set>

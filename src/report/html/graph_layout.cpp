@@ -6,8 +6,6 @@
 #include <sstream>
 
 #include "report/graphviz.hpp"
-#include "support/error.hpp"
-#include "support/text.hpp"
 
 namespace lanewise::report {
 namespace {

@@ -2,10 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
-
 #include "support/error.hpp"
-#include "support/file.hpp"
 #include "support/output_path.hpp"
 
 namespace lanewise::report {

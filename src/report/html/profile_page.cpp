@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "report/document.hpp"
 #include "report/html/graph_layout.hpp"
 #include "report/html/kernel_code.hpp"
