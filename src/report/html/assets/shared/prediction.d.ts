@@ -1,7 +1,6 @@
 // An entry of "predictions", as docs/predict.md describes it. Figures that need a launch are null
 // where there was none.
 interface Prediction {
-  gpu: string;
   validation: string|null;
   time_us: number|null;
   energy_uj: number|null;

@@ -46,7 +46,6 @@ declare namespace Similar {
     distances: number[][];
     cut_height: number;
     clusters: {members: number[], representative: number, radius: number, share: number|null}[];
-    dendrogram: [number, number, number][];
     matches: Match[];
   }
 

@@ -18,7 +18,7 @@ declare namespace Sweep {
   interface Ranking {
     gpu: string;
     validation: string|null;
-    score: {count: number, rank_correlation: Figure, mean_error: Figure, top5_loss: Figure}|null;
+    score: {count: number, rank_correlation: Figure, mean_error: Figure}|null;
     configurations: Configuration[];
     rejected: (Point&{reason: string})[];
   }
