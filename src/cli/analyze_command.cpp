@@ -136,8 +136,8 @@ int run_analyze(const AnalyzeOptions& options) {
   const KernelFilter filter(options.kernel_pattern);
   const std::optional<ptx::Extent> block =
       options.block ? std::optional(parse_block(*options.block)) : std::nullopt;
-  const toolchain::CompileOptions compile{model::find_device(options.gpu).architecture,
-                                          options.compiler.flags(true)};
+  const toolchain::CompileOptions compile =
+      options.compiler.compile_for(model::find_device(options.gpu).architecture);
   note_input(options.file);
   note_input(options.profile);
   for (const fs::path& output : options.outputs()) claim_output(output);

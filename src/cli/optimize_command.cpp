@@ -101,8 +101,7 @@ optimize::ProgramResult optimize_file(const OptimizeOptions& options, optimize::
   std::optional<profile::Profile> earlier;
   if (!options.profile.empty())
     request.profile = &earlier.emplace(profile::read_profile(options.profile));
-  const toolchain::CompileOptions compile{request.device.architecture,
-                                          options.target.compiler.flags(true)};
+  const auto compile = options.target.compiler.compile_for(request.device.architecture);
   std::vector<std::string> warnings;
   const std::vector<toolchain::PtxText> texts = toolchain::load_ptx(file, compile, &warnings);
   for (const std::string& warning : warnings) show(stderr, "{}\n", warning);

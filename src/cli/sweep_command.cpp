@@ -118,7 +118,7 @@ sweep::Options sweep_options(const SweepOptions& options) {
   }
   sweep::Evaluation& how = result.evaluation;
   how.architecture = architecture_of(options.architecture, result.gpus);
-  how.nvcc_flags = options.compiler.flags(false);
+  how.nvcc_flags = options.compiler.flags();
   result.by_energy = options.rank_by == "energy";
   if (!options.measured.path.empty()) {
     result.measured = options.measured;

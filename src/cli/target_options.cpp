@@ -35,13 +35,16 @@ void CompilerOptions::add_to(Subcommand& command, const std::string& definition_
   command.option("--nvcc-flag", "FLAG", nvcc_flags, "Pass one more argument to nvcc");
 }
 
-std::vector<std::string> CompilerOptions::flags(bool with_definitions) const {
+std::vector<std::string> CompilerOptions::flags() const {
   std::vector<std::string> all = nvcc_flags;
-  if (with_definitions) {
-    for (const std::string& macro : definitions) all.push_back("-D" + macro);
-  }
   for (const std::string& folder : include_folders) all.push_back("-I" + folder);
   return all;
+}
+
+toolchain::CompileOptions CompilerOptions::compile_for(std::uint32_t architecture) const {
+  toolchain::CompileOptions compile{architecture, flags()};
+  for (const std::string& macro : definitions) compile.flags.push_back("-D" + macro);
+  return compile;
 }
 
 void add_no_cache_flag(Subcommand& command, const std::string& help) {
@@ -81,7 +84,7 @@ PreparedTarget prepare_target(const TargetOptions& options, const std::vector<fs
   for (const fs::path& path : options.settings.replacements) note_input(path);
 
   target::RunOptions run{options.settings, stand_in(device), options.compiler.definitions,
-                         options.compiler.flags(false)};
+                         options.compiler.flags()};
   const std::string& gpu = options.settings.gpu;
   run.settings.gpu = model::names_device_file(gpu) ? fs::absolute(gpu).string() : device.name;
 

@@ -9,6 +9,7 @@
 #include "profile/profile.hpp"
 #include "profile/settings.hpp"
 #include "target/target.hpp"
+#include "toolchain/compiler.hpp"
 
 namespace lanewise::cli {
 
@@ -22,8 +23,10 @@ struct CompilerOptions {
 
   void add_to(Subcommand& command, const std::string& definition_help);
 
-  // nvcc's arguments. A launch file has a use of its own for the definitions.
-  std::vector<std::string> flags(bool with_definitions) const;
+  // nvcc's arguments but for the definitions, which may also be for a launch file.
+  std::vector<std::string> flags() const;
+  // With the definitions as macros.
+  toolchain::CompileOptions compile_for(std::uint32_t architecture) const;
 };
 
 struct TargetOptions {
