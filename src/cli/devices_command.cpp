@@ -1,5 +1,4 @@
 // `lanewise devices`: lists the GPUs that --gpu accepts.
-
 #include "cli/subcommand.hpp"
 #include "model/device_list.hpp"
 #include "report/devices.hpp"

@@ -1,5 +1,4 @@
 // `lanewise measure`: one launch on a real GPU, beside its prediction.
-
 #include "cli/card_options.hpp"
 #include "cli/target_options.hpp"
 #include "optimize/captured_run.hpp"

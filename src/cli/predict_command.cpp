@@ -1,5 +1,4 @@
 // `lanewise predict`: time, energy and bottleneck on GPUs that the user does not have.
-
 #include <algorithm>
 
 #include "cli/model_options.hpp"

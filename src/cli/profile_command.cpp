@@ -1,5 +1,4 @@
 // `lanewise profile`: runs a target, and reports per kernel and source line.
-
 #include "cli/profile_output.hpp"
 #include "cli/target_options.hpp"
 #include "cli/view_options.hpp"

@@ -1,5 +1,4 @@
 // `lanewise run`: runs a target without a GPU.
-
 #include "cli/target_options.hpp"
 #include "report/document.hpp"
 #include "report/profile_report.hpp"

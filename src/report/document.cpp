@@ -6,7 +6,7 @@
 namespace lanewise::report {
 
 Json new_document(Json::Object members) {
-  members.insert(members.begin(), {"schema", 1});
+  members.emplace(members.begin(), "schema", 1);
   return Json::object(std::move(members));
 }
 
