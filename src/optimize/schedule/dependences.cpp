@@ -16,6 +16,7 @@ namespace {
 using ptx::Instruction;
 using ptx::kNone;
 using ptx::Opcode;
+using ptx::RegisterId;
 
 constexpr RegisterId kCarry = kNone - 1;
 
