@@ -52,22 +52,16 @@ std::vector<fs::path> candidates(const std::string& program) {
 
 std::string_view name_of(Tool tool) { return names_of(tool).program; }
 
-std::optional<fs::path> find_tool(Tool tool) {
+fs::path require_tool(Tool tool) {
   const ToolNames& names = names_of(tool);
   if (const std::string chosen = environment(names.variable); !chosen.empty()) {
-    if (std::optional<fs::path> path = find_program(chosen)) return path;
+    if (std::optional<fs::path> path = find_program(chosen)) return *path;
     throw InputError({}, fmt::format("{} is '{}', which is not a program", names.variable, chosen),
                      fmt::format("set it to the path of {}, or unset it", names.program));
   }
   for (const fs::path& candidate : candidates(names.program)) {
-    if (std::optional<fs::path> path = find_program(candidate.string())) return path;
+    if (std::optional<fs::path> path = find_program(candidate.string())) return *path;
   }
-  return std::nullopt;
-}
-
-fs::path require_tool(Tool tool) {
-  if (std::optional<fs::path> path = find_tool(tool)) return *std::move(path);
-  const ToolNames& names = names_of(tool);
   throw InputError({}, fmt::format("cannot find {}", names.program),
                    fmt::format("run `make setup` in Lanewise's folder, put CUDA 13's bin folder on "
                                "PATH, or set {} to the program",

@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,10 +15,7 @@ enum class Tool : std::uint8_t { nvcc, ptxas, nvdisasm };
 
 std::string_view name_of(Tool tool);
 
-// An override that names no program is an InputError, since it must not be passed over.
-std::optional<std::filesystem::path> find_tool(Tool tool);
-
-// A missing tool is an InputError that says how to get it.
+// A missing tool is an InputError that says how to get it. So is an override that names no program.
 std::filesystem::path require_tool(Tool tool);
 
 // What the program at this path says that it is: "13.0.88".
