@@ -13,6 +13,7 @@
 #include "report/optimization_report.hpp"
 #include "support/console.hpp"
 #include "support/text.hpp"
+#include "support/warning.hpp"
 #include "toolchain/fmad.hpp"
 #include "toolchain/kernel_digest.hpp"
 
@@ -99,9 +100,7 @@ int run_step(const std::vector<std::string>& arguments) {
     optimize_ptx(step, std::move(settings));
   } catch (const InputError& error) {
     // nvcc's own PTX is still there, and the build is better off with it than with none.
-    show(stderr, "{}\n",
-         format_diagnostic({step.source}, "warning",
-                           fmt::format("its kernels were not optimised: {}", error.what())));
+    warn({step.source}, fmt::format("its kernels were not optimised: {}", error.what()));
   }
   return kSuccess;
 }
@@ -118,12 +117,10 @@ int run_nvcc(const std::vector<std::string>& arguments) {
 void add_nvcc_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("nvcc", "Run nvcc, and put optimised kernels into what it builds");
-  auto& arguments = command.state<std::vector<std::string>>();
-  command.verbatim = &arguments;
+  command.verbatim = &command.runs<std::vector<std::string>>(run_nvcc);
   command.example("lanewise nvcc -O2 -arch=sm_80 -o app app.cu");
   command.example("make NVCC='lanewise nvcc'");
   command.example("cmake -B build '-DCMAKE_CUDA_COMPILER_LAUNCHER=lanewise;nvcc'");
-  command.action = [&arguments] { return run_nvcc(arguments); };
 }
 
 }  // namespace lanewise::cli

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "cli/search_options.hpp"
 #include "cli/target_options.hpp"
@@ -102,10 +101,7 @@ optimize::ProgramResult optimize_file(const OptimizeOptions& options, optimize::
   std::optional<profile::Profile> earlier;
   if (!options.profile.empty())
     request.profile = &earlier.emplace(profile::read_profile(options.profile));
-  toolchain::CompileOptions compile{request.device.architecture, options.target.nvcc_flags};
-  for (const std::string& macro : options.target.definitions) compile.flags.push_back("-D" + macro);
-  for (const std::string& folder : options.target.include_folders)
-    compile.flags.push_back("-I" + folder);
+  const auto compile = options.target.compiler.compile_for(request.device.architecture);
   std::vector<std::string> warnings;
   const std::vector<toolchain::PtxText> texts = toolchain::load_ptx(file, compile, &warnings);
   for (const std::string& warning : warnings) show(stderr, "{}\n", warning);
@@ -193,7 +189,9 @@ int run_optimize(OptimizeOptions& options, jobs::Ranks& ranks) {
 void add_optimize_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("optimize", "Rewrite kernels, check the rewrites, and report the gains");
-  auto& options = command.state<OptimizeOptions>();
+  auto& options = command.runs<OptimizeOptions>([](OptimizeOptions& given) {
+    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_optimize(given, ranks); });
+  });
   command.option("-o,--output", "out.ptx", options.output, "Where the PTX goes").required();
   command
       .option("--passes", "LIST", options.passes,
@@ -217,9 +215,6 @@ void add_optimize_command(Subcommand& lanewise) {
   command.example("lanewise optimize -o out.ptx kernels.ptx");
   command.example("lanewise optimize -o out.ptx --passes schedule --objective edp launch.toml");
   command.example("lanewise run --replace out.ptx app.cu -- input.txt");
-  command.action = [&options] {
-    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_optimize(options, ranks); });
-  };
 }
 
 }  // namespace lanewise::cli

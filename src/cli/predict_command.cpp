@@ -1,6 +1,4 @@
 // `lanewise predict`: time, energy and bottleneck on GPUs that the user does not have.
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "cli/model_options.hpp"
@@ -9,7 +7,6 @@
 #include "jobs/parallel.hpp"
 #include "profile/profile_file.hpp"
 #include "report/document.hpp"
-#include "report/prediction_document.hpp"
 #include "report/prediction_report.hpp"
 #include "report/profile_report.hpp"
 #include "support/console.hpp"
@@ -41,9 +38,10 @@ profile::Profile read_saved(const PredictOptions& options) {
   const TargetOptions& target = options.target;
   const fs::path& file = target.files.front();
   const profile::Settings& settings = target.settings;
-  if (target.files.size() > 1 || !target.after_dashes.empty() || !target.definitions.empty() ||
-      !target.nvcc_flags.empty() || !settings.replacements.empty() || settings.launch_skip != 0 ||
-      settings.launch_count || !options.output.empty()) {
+  if (target.files.size() > 1 || !target.after_dashes.empty() ||
+      !target.compiler.definitions.empty() || !target.compiler.nvcc_flags.empty() ||
+      !settings.replacements.empty() || settings.launch_skip != 0 || settings.launch_count ||
+      !options.output.empty()) {
     throw InputError({file.string()}, "a saved profile is priced as it was recorded",
                      "of the options for a target only --gpu and --kernel apply; for the others, "
                      "give the target itself");
@@ -122,7 +120,7 @@ int run_predict(const PredictOptions& options) {
 void add_predict_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("predict", "Predict time, energy and bottleneck on a GPU");
-  auto& options = command.state<PredictOptions>();
+  auto& options = command.runs<PredictOptions>(run_predict);
   add_target_options(command, options.target);
   for (Option& option : command.options) {
     if (option.names == "TARGET") option.help = "run.lw, or " + option.help;
@@ -138,7 +136,6 @@ void add_predict_command(Subcommand& lanewise) {
   command.option("-o,--output", "run.lw", options.output, "Save the target's profile too");
   command.example("lanewise predict --gpu a100,rtx4090 run.lw");
   command.example("lanewise predict --gpu h100 --kernel blur --launch-count 1 --kill -- ./app");
-  command.action = [&options] { return run_predict(options); };
 }
 
 }  // namespace lanewise::cli

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 #include <set>
 
 #include "cli/model_options.hpp"
@@ -27,8 +26,7 @@ using Status = sweep::Outcome::Status;
 struct SweepOptions {
   fs::path spec;
   std::vector<std::string> gpus;
-  std::vector<std::string> definitions;
-  std::vector<std::string> include_folders;
+  CompilerOptions compiler;
   std::string architecture;
   ModelOptions model;
   std::string rank_by = "time";
@@ -53,7 +51,8 @@ class ProgressLine {
       if (outcome.is_predicted() || !told_.insert(outcome.status).second) continue;
       erase();
       show(stderr, "{}\n",
-           report::printable(configuration_name(progress) + " " + report::rejection(outcome)));
+           report::printable(report::configuration_name(spec_, progress.point) + " " +
+                             report::rejection(outcome)));
     }
     const Clock::time_point now = Clock::now();
     recent_.push_back(now);
@@ -77,10 +76,6 @@ class ProgressLine {
 
   void erase() const {
     if (is_terminal_) erase_line(stderr);
-  }
-
-  std::string configuration_name(const sweep::Progress& progress) const {
-    return report::configuration_name(spec_, progress.point);
   }
 
   const sweep::Spec& spec_;
@@ -123,7 +118,7 @@ sweep::Options sweep_options(const SweepOptions& options) {
   }
   sweep::Evaluation& how = result.evaluation;
   how.architecture = architecture_of(options.architecture, result.gpus);
-  for (const std::string& folder : options.include_folders) how.nvcc_flags.push_back("-I" + folder);
+  how.nvcc_flags = options.compiler.flags();
   result.by_energy = options.rank_by == "energy";
   if (!options.measured.path.empty()) {
     result.measured = options.measured;
@@ -163,7 +158,7 @@ int status_of(const sweep::Result& result) {
 
 int run_sweep(const SweepOptions& options, jobs::Ranks& ranks) {
   const sweep::Options chosen = sweep_options(options);
-  const sweep::Spec spec = sweep::read_spec(options.spec, options.definitions);
+  const sweep::Spec spec = sweep::read_spec(options.spec, options.compiler.definitions);
   for (const fs::path& input : spec.inputs) note_input(input);
   note_input(options.measured.path);
   if (ranks.is_leader() && !options.list) {
@@ -210,7 +205,9 @@ int run_sweep(const SweepOptions& options, jobs::Ranks& ranks) {
 void add_sweep_command(Subcommand& lanewise) {
   Subcommand& command =
       lanewise.subcommand("sweep", "Rank a kernel's configurations by predicted time");
-  auto& options = command.state<SweepOptions>();
+  auto& options = command.runs<SweepOptions>([](SweepOptions& given) {
+    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_sweep(given, ranks); });
+  });
   sweep::Evaluation& how = options.sweep.evaluation;
   command.argument("SPEC", options.spec, "A launch file with [parameters], or a T1 JSON file")
       .required();
@@ -239,10 +236,8 @@ void add_sweep_command(Subcommand& lanewise) {
   add_model_options(command, options.model);
   command.option("--arch", "XY", options.architecture,
                  "Compile for compute_XY (default: the oldest GPU's)");
-  command.option("-D,--define", "NAME=VALUE", options.definitions,
-                 "Define a macro, or give a parameter other values, with commas between");
-  command.option("-I,--include", "DIR", options.include_folders, "Search DIR for headers");
-  command.option("--nvcc-flag", "FLAG", how.nvcc_flags, "Pass one more argument to nvcc");
+  options.compiler.add_to(command,
+                          "Define a macro, or give a parameter other values, with commas between");
   command.option("--threads", "N", options.sweep.threads,
                  "Configurations at a time (default: one for each core)");
   command.option("--timeout", "SECONDS", how.timeout_seconds, "Fail a launch that runs for longer");
@@ -252,9 +247,6 @@ void add_sweep_command(Subcommand& lanewise) {
   command.example("lanewise sweep --gpu a100,rtx3090 examples/transpose.toml --csv ranking.csv");
   command.example("lanewise sweep --gpu a4000 --sample 200 --measured times.csv convolution.json");
   command.example("mpirun -n 8 lanewise sweep space.toml");
-  command.action = [&options] {
-    return jobs::on_all_ranks([&](jobs::Ranks& ranks) { return run_sweep(options, ranks); });
-  };
 }
 
 }  // namespace lanewise::cli

@@ -1,7 +1,5 @@
 #include "cli/target_options.hpp"
 
-#include <fmt/core.h>
-
 #include "model/device_list.hpp"
 #include "model/stand_in.hpp"
 #include "support/console.hpp"
@@ -31,6 +29,24 @@ void check_usage(const profile::Settings& settings) {
 
 }  // namespace
 
+void CompilerOptions::add_to(Subcommand& command, const std::string& definition_help) {
+  command.option("-D,--define", "NAME=VALUE", definitions, definition_help);
+  command.option("-I,--include", "DIR", include_folders, "Search DIR for headers");
+  command.option("--nvcc-flag", "FLAG", nvcc_flags, "Pass one more argument to nvcc");
+}
+
+std::vector<std::string> CompilerOptions::flags() const {
+  std::vector<std::string> all = nvcc_flags;
+  for (const std::string& folder : include_folders) all.push_back("-I" + folder);
+  return all;
+}
+
+toolchain::CompileOptions CompilerOptions::compile_for(std::uint32_t architecture) const {
+  toolchain::CompileOptions compile{architecture, flags()};
+  for (const std::string& macro : definitions) compile.flags.push_back("-D" + macro);
+  return compile;
+}
+
 void add_no_cache_flag(Subcommand& command, const std::string& help) {
   const auto set = [](const std::string&) { toolchain::turn_cache_off(); };
   command.options.push_back({.names = "--no-cache", .help = help, .set = set, .is_flag = true});
@@ -56,10 +72,7 @@ void add_target_options(Subcommand& command, TargetOptions& options) {
                  "Run these kernels in place of the target's own");
   command.flag("--check-claims", settings.check_claims,
                "Check what `analyze` claims against every register (slow)");
-  command.option("-D,--define", "NAME=VALUE", options.definitions,
-                 "Define a macro, or override a launch file's");
-  command.option("-I,--include", "DIR", options.include_folders, "Search DIR for headers");
-  command.option("--nvcc-flag", "FLAG", options.nvcc_flags, "Pass one more argument to nvcc");
+  options.compiler.add_to(command, "Define a macro, or override a launch file's");
   add_no_cache_flag(command, "Compile even if nothing has changed");
 }
 
@@ -70,11 +83,10 @@ PreparedTarget prepare_target(const TargetOptions& options, const std::vector<fs
   note_inputs(target);
   for (const fs::path& path : options.settings.replacements) note_input(path);
 
-  target::RunOptions run{options.settings, stand_in(device), options.definitions,
-                         options.nvcc_flags};
+  target::RunOptions run{options.settings, stand_in(device), options.compiler.definitions,
+                         options.compiler.flags()};
   const std::string& gpu = options.settings.gpu;
   run.settings.gpu = model::names_device_file(gpu) ? fs::absolute(gpu).string() : device.name;
-  for (const std::string& folder : options.include_folders) run.nvcc_flags.push_back("-I" + folder);
 
   for (const fs::path& output : reports) claim_output(output);
   check_outputs();

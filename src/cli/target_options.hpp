@@ -9,18 +9,31 @@
 #include "profile/profile.hpp"
 #include "profile/settings.hpp"
 #include "target/target.hpp"
+#include "toolchain/compiler.hpp"
 
 namespace lanewise::cli {
 
 inline constexpr unsigned kMaxThreads = 4096;
 
+// -D, -I and --nvcc-flag.
+struct CompilerOptions {
+  std::vector<std::string> definitions;
+  std::vector<std::string> include_folders;
+  std::vector<std::string> nvcc_flags;
+
+  void add_to(Subcommand& command, const std::string& definition_help);
+
+  // nvcc's arguments but for the definitions, which may also be for a launch file.
+  std::vector<std::string> flags() const;
+  // With the definitions as macros.
+  toolchain::CompileOptions compile_for(std::uint32_t architecture) const;
+};
+
 struct TargetOptions {
   std::vector<std::filesystem::path> files;
   std::vector<std::string> after_dashes;
   profile::Settings settings;
-  std::vector<std::string> definitions;
-  std::vector<std::string> include_folders;
-  std::vector<std::string> nvcc_flags;
+  CompilerOptions compiler;
 };
 
 void add_target_options(Subcommand& command, TargetOptions& options);

@@ -71,8 +71,7 @@ std::string causes(const Figures& figures) {
   }
   std::ranges::sort(changed, std::greater());
   std::vector<std::string> parts;
-  for (std::size_t i = 0; i < std::min(kCauses, changed.size()); ++i)
-    parts.push_back(changed[i].second);
+  for (const auto& [size, words] : at_most(kCauses, changed)) parts.push_back(words);
   return join(parts, ", ");
 }
 
@@ -165,8 +164,21 @@ Json sum_json(const KernelChange& sum) {
   return Json::object({{"regressed", sum.regressed}, {"figures", figures_json(sum.figures)}});
 }
 
-Json place_or_null(const std::optional<Location>& where) {
-  return where ? place_json(*where) : Json();
+Json line_change_json(const findings::LineChange& line) {
+  return Json::object({{"before", line.before ? place_json(*line.before) : Json()},
+                       {"after", line.after ? place_json(*line.after) : Json()},
+                       {"text", line.text},
+                       {"figures", figures_json(line.figures)}});
+}
+
+Json kernel_change_json(const KernelChange& kernel) {
+  Json json = named_kernel(kernel.name);
+  json["presence"] = std::array{"both", "added", "removed"}.at(static_cast<int>(kernel.presence));
+  json["renamed_from"] = text_or_null(kernel.renamed_from);
+  json["regressed"] = kernel.regressed;
+  json["figures"] = figures_json(kernel.figures);
+  json["lines"] = array_of(kernel.lines, line_change_json);
+  return json;
 }
 
 }  // namespace
@@ -177,16 +189,14 @@ std::string changes_text(const Changes& changes, const Terminal& terminal, std::
     std::vector<Table::Column> columns;
     columns.reserve(section.headings.size());
     for (const std::string& heading : section.headings) {
-      columns.push_back(
-          {heading, section.is_number(columns.size()) ? Table::Align::right : Table::Align::left});
+      columns.push_back({heading, section.is_number(columns.size()) ? kRight : Table::Align::left});
     }
     Table table(columns);
     for (std::vector<std::string> row : section.rows) {
       std::ranges::replace(row, "REGRESSION", terminal.paint(Style::red, "REGRESSION"));
       table.add_row(std::move(row));
     }
-    text +=
-        terminal.paint(Style::bold, section.title + (kernel.empty() ? "" : ": " + kernel)) + "\n";
+    text += terminal.bold(section.title + (kernel.empty() ? "" : ": " + kernel)) + "\n";
     text += table.render(terminal, 2) +
             (section.footer.empty() ? "" : "  " + section.footer + "\n") + "\n";
   });
@@ -216,29 +226,13 @@ std::string changes_markdown(const Changes& changes, std::size_t most_lines) {
 }
 
 Json changes_json(const Changes& changes) {
-  Json kernels = Json::array();
-  for (const KernelChange& kernel : changes.kernels) {
-    Json json = named_kernel(kernel.name);
-    json["presence"] = std::array{"both", "added", "removed"}.at(static_cast<int>(kernel.presence));
-    json["renamed_from"] = kernel.renamed_from.empty() ? Json() : Json(kernel.renamed_from);
-    json["regressed"] = kernel.regressed;
-    json["figures"] = figures_json(kernel.figures);
-    json["lines"] = Json::array();
-    for (const findings::LineChange& line : kernel.lines) {
-      json["lines"].push_back(Json::object({{"before", place_or_null(line.before)},
-                                            {"after", place_or_null(line.after)},
-                                            {"text", line.text},
-                                            {"figures", figures_json(line.figures)}}));
-    }
-    kernels.push_back(std::move(json));
-  }
   return Json::object({{"metrics", changes.gate.figures},
                        {"limit", changes.gate.limit},
                        {"regression", changes.has_regression()},
                        {"notes", changes.notes},
                        {"total", sum_json(changes.total)},
                        {"replaced", changes.replaced ? sum_json(*changes.replaced) : Json()},
-                       {"kernels", std::move(kernels)}});
+                       {"kernels", array_of(changes.kernels, kernel_change_json)}});
 }
 
 }  // namespace lanewise::report
