@@ -138,7 +138,7 @@ std::vector<Access> accesses_of(const ptx::Instruction& instruction) {
 
 AccessShape classify(const Access& access, const Value& address, const ThreadGroups& threads,
                      const Value& row_stride) {
-  AccessShape shape{.space = access.space};
+  AccessShape shape{.space = access.space, .may_be_shared = access.may_be_shared};
   if (access.rows != 0) {
     classify_rows(access, row_stride, shape);
     return shape;
@@ -171,9 +171,9 @@ AccessShape classify(const Access& access, const Value& address, const ThreadGro
   if (dense_rows || sectors <= ideal) {
     shape.pattern = stride == 0 ? Pattern::broadcast : Pattern::coalesced;
   }
-  if (is_shared(shape.space)) {
+  if (is_shared(shape.space) || shape.may_be_shared)
     classify_banks(access, address, address.runtime_strides != 0 ? row : warp, shape);
-  } else if (shape.space != Space::constant) {
+  if (!is_shared(shape.space) && shape.space != Space::constant) {
     shape.sectors = sectors;
     shape.ideal_sectors = ideal;
   }

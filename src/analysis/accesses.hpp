@@ -25,6 +25,7 @@ struct Access {
   const ptx::Operand* row_stride = nullptr;
   bool is_accumulator = false;
   unsigned tiles = 0;  // of ldmatrix and stmatrix, for which each of 8 lanes a tile names a row
+  bool may_be_shared = false;  // of a generic access
 };
 
 // Those of ld, ldu, st, atom, red, cp.async and the matrix instructions, but for parameters.
@@ -34,6 +35,7 @@ enum class Pattern : std::uint8_t { broadcast, coalesced, strided, irregular };
 
 struct AccessShape {
   ptx::Space space = ptx::Space::generic;
+  bool may_be_shared = false;  // then it has the figures of both global and shared memory
   Pattern pattern = Pattern::irregular;
   // From one lane to the next; none if it is irregular, or only known at run time.
   std::optional<std::int64_t> stride_bytes;

@@ -23,7 +23,8 @@ Footprint footprint_of(const ptx::Instruction& access, Targets targets, Term add
 
 Aliases::Aliases(ModuleSsa& module, ptx::FunctionId kernel, NoAlias assertion)
     : kernel_(module.module().functions[kernel]), assertion_(std::move(assertion)) {
-  find_footprints(module.contexts(kernel).all[0], module.points_to(kernel));
+  const auto contexts = module.contexts(kernel);
+  find_footprints(contexts->all[0], contexts->points_to());
   const Divergence divergence(module, kernel);
   for (auto& [key, footprint] : footprints_) {
     const ptx::Place place{kernel, key.first, key.second};

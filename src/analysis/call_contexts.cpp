@@ -2,9 +2,12 @@
 
 #include "ptx/predicates.hpp"
 
+#include "analysis/points_to.hpp"
+
 namespace lanewise::analysis {
 
-CallContexts::CallContexts(ModuleSsa& module, ptx::FunctionId kernel, const Ssa& ssa) {
+CallContexts::CallContexts(ModuleSsa& module, ptx::FunctionId kernel, const Ssa& ssa)
+    : module_(module.module()) {
   add(kernel, ssa, ptx::kNone);
   for (ContextId id = 0; id < all.size(); ++id) {
     const Ssa& own = all[id].ssa;
@@ -48,6 +51,11 @@ ContextId CallContexts::context_for(ptx::FunctionId function, const Ssa& ssa, Co
   }
   if (!shared_.contains(function)) shared_[function] = add(function, ssa, ptx::kNone);
   return shared_[function];
+}
+
+const PointsTo& CallContexts::points_to() const {
+  if (!points_to_) points_to_ = std::make_shared<PointsTo>(module_, *this);
+  return *points_to_;
 }
 
 }  // namespace lanewise::analysis

@@ -14,6 +14,7 @@
 
 namespace lanewise::analysis {
 
+class PointsTo;
 using ContextId = std::uint32_t;
 
 struct CallSite {
@@ -45,6 +46,8 @@ class CallContexts {
     }
   }
 
+  const PointsTo& points_to() const;  // solved when first asked for
+
   std::deque<CallContext> all;             // the kernel's is the first
   std::vector<ptx::FunctionId> functions;  // each once, in that order
   std::uint32_t steps = 0;
@@ -54,6 +57,8 @@ class CallContexts {
   ContextId add(ptx::FunctionId function, const Ssa& ssa, ContextId parent);
   ContextId context_for(ptx::FunctionId function, const Ssa& ssa, ContextId caller, bool is_direct);
 
+  const ptx::Module& module_;
+  mutable std::shared_ptr<const PointsTo> points_to_;
   std::multimap<ptx::FunctionId, ContextId> copies_;
   std::map<ptx::FunctionId, ContextId> shared_;
   std::vector<ContextId> parents_;

@@ -52,7 +52,7 @@ Divergence::~Divergence() = default;
 
 const ThreadGroups& Divergence::threads() const { return solver_->threads(); }
 
-const std::vector<ptx::FunctionId>& Divergence::functions() const { return contexts_.functions; }
+const std::vector<ptx::FunctionId>& Divergence::functions() const { return contexts_->functions; }
 
 std::vector<ptx::Place> Divergence::sites() const {
   std::vector<ptx::Place> sites;
@@ -69,7 +69,7 @@ std::vector<ptx::Place> Divergence::sites() const {
 
 template <typename Visit>
 void Divergence::for_each_frame(const ptx::Place& site, const Visit& visit) const {
-  contexts_.for_each_copy(site, [&](ContextId id, StepId step) {
+  contexts_->for_each_copy(site, [&](ContextId id, StepId step) {
     visit(Solver::Cursor(*solver_, solver_->frames()[id], step));
   });
 }
@@ -107,6 +107,7 @@ std::vector<Access> Divergence::accesses(const ptx::Place& site) const {
     for_each_frame(site,
                    [&](const auto& at) { targets.add(solver_->targets_of(at, *access.address)); });
     access.space = targets.space();
+    access.may_be_shared = access.space == ptx::Space::generic && (targets.memories & kShared) != 0;
   }
   return accesses;
 }

@@ -72,7 +72,7 @@ class Divergence {
   void for_each_frame(const ptx::Place& site, const Visit& visit) const;
 
   ModuleSsa& module_;
-  const CallContexts& contexts_;
+  std::shared_ptr<const CallContexts> contexts_;
   std::unique_ptr<const Solver> solver_;
 };
 

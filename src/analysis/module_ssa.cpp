@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/call_contexts.hpp"
 #include "analysis/holds.hpp"
-#include "analysis/points_to.hpp"
 #include "ptx/verifier.hpp"
 
 namespace lanewise::analysis {
@@ -54,16 +54,10 @@ const Ssa& ModuleSsa::function(ptx::FunctionId id) {
   return *functions_[id];
 }
 
-const CallContexts& ModuleSsa::contexts(ptx::FunctionId kernel) {
-  auto& known = contexts_[kernel];
-  if (!known) known = std::make_shared<CallContexts>(*this, kernel, function(kernel));
-  return *known;
-}
-
-const PointsTo& ModuleSsa::points_to(ptx::FunctionId kernel) {
-  auto& known = points_to_[kernel];
-  if (!known) known = std::make_shared<PointsTo>(module_, contexts(kernel));
-  return *known;
+std::shared_ptr<const CallContexts> ModuleSsa::contexts(ptx::FunctionId kernel) {
+  if (!contexts_ || contexts_->all[0].function != kernel)
+    contexts_ = std::make_shared<CallContexts>(*this, kernel, function(kernel));
+  return contexts_;
 }
 
 std::vector<ptx::FunctionId> ModuleSsa::targets(const ptx::Instruction& call) {

@@ -2,7 +2,6 @@
 // when first asked for.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -13,7 +12,6 @@
 namespace lanewise::analysis {
 
 class CallContexts;
-class PointsTo;
 
 // Not safe to use from several threads. The module must outlive it.
 class ModuleSsa {
@@ -26,8 +24,8 @@ class ModuleSsa {
   // Throws the verifier's InputError for a faulty instruction. Unknown ones pass.
   const Ssa& function(ptx::FunctionId id);
 
-  const CallContexts& contexts(ptx::FunctionId kernel);
-  const PointsTo& points_to(ptx::FunctionId kernel);
+  // Only the latest kernel's are kept, since each holds a copy of all that the kernel calls.
+  std::shared_ptr<const CallContexts> contexts(ptx::FunctionId kernel);
 
   // The functions that a call can reach, declared ones too: the one that it names, or else those
   // of the right shape whose address is taken anywhere.
@@ -36,8 +34,7 @@ class ModuleSsa {
  private:
   const ptx::Module& module_;
   std::vector<std::unique_ptr<const Ssa>> functions_;
-  std::map<ptx::FunctionId, std::shared_ptr<const CallContexts>> contexts_;
-  std::map<ptx::FunctionId, std::shared_ptr<const PointsTo>> points_to_;
+  std::shared_ptr<const CallContexts> contexts_;
   std::optional<std::vector<ptx::FunctionId>> address_taken_;
 };
 

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <bit>
-
 #include "ptx/opcodes.hpp"
 #include "ptx/predicates.hpp"
 
@@ -12,7 +10,6 @@ namespace {
 
 constexpr std::size_t kMaxObjects = 16;  // for one value, so that a fact has a bounded height
 constexpr Memories kExposed = 16;        // stands for PointsTo::exposed_
-// In the order of the bits of Memories.
 constexpr std::array kMemorySpaces{ptx::Space::global, ptx::Space::shared, ptx::Space::local,
                                    ptx::Space::constant};
 
@@ -34,8 +31,8 @@ void Targets::add(const Targets& other) {
 }
 
 ptx::Space Targets::space() const {
-  return std::has_single_bit(memories) ? kMemorySpaces[std::countr_zero(memories)]
-                                       : ptx::Space::generic;
+  const auto* only = std::ranges::find(kMemorySpaces, memories, memory_of);
+  return only != kMemorySpaces.end() ? *only : ptx::Space::generic;
 }
 
 std::string to_string(const Targets& targets, const ptx::Function& kernel) {
@@ -58,9 +55,10 @@ struct PointsTo::Pointer {
   // Not 0 if it may be a mere number. Added to a base, that is an index; alone, it may be any
   // address in these memories.
   Memories as_number = 0;
-  bool may_be_offset = false;  // 64 bits from the host or from memory need be no address
-  bool moves_base = false;     // an address or a negated base: a sum with it can leave a memory
-  bool is_divided = false;     // so a multiple of it may be the pointer again
+  bool may_be_offset = false;    // 64 bits from the host or from memory need be no address
+  bool moves_base = false;       // an address or a negated base: a sum with it can leave a memory
+  bool is_divided = false;       // so a multiple of it may be the pointer again
+  bool has_loaded_term = false;  // a narrow value from memory, which may be a shared address
 
   static Pointer number(Memories memories = kGlobal) { return {.as_number = memories}; }
   static Pointer unknown(Memories memories = kExposed) { return {{memories, true}, 0, true}; }
@@ -77,6 +75,7 @@ struct PointsTo::Pointer {
     may_be_offset |= other.may_be_offset;
     moves_base |= other.moves_base;
     is_divided |= other.is_divided;
+    has_loaded_term |= other.has_loaded_term;
   }
 
   // As an address in one memory. The host knows none in shared or local memory, so there a
@@ -171,8 +170,8 @@ class PointsTo::Rules {
         code_.operands[1].kind != ptx::Operand::Kind::reg)
       return {{kGlobal, false, {{code_.operands[1].id, code_.operands[1].value}}}, 0, true};
     const Memories memories = from_host ? kGlobal : kExposed;
-    return is_wide() || code_.type() == ptx::Type::none ? Pointer::unknown(memories)
-                                                        : Pointer::number(memories);
+    if (is_wide() || code_.type() == ptx::Type::none) return Pointer::unknown(memories);
+    return {.as_number = memories, .has_loaded_term = !from_host};
   }
 
   Pointer joined(unsigned end) const {
@@ -214,8 +213,10 @@ class PointsTo::Rules {
     both.may_be_offset = !a.is_address() || b.moves_base;
     if (!both.may_be_offset) both.base.memories = a.base.memories;
     // One base may cancel the other, and leave what was taken for its offset.
-    if (a.moves_base && b.moves_base && both.base.any_object) both.base.memories |= kExposed;
-    if (a.moves_base && b.moves_base && both.has_parameter()) both.base.memories |= kGlobal;
+    if (!a.moves_base || !b.moves_base) return both;
+    if (both.base.any_object) both.base.memories |= kExposed;
+    if (both.has_parameter()) both.base.memories |= kGlobal;
+    if (both.has_loaded_term) both.as_number |= both.base.memories;
     return both;
   }
 

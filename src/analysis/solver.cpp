@@ -106,14 +106,14 @@ Culprit Solver::Cursor::split() const {
 
 Solver::Solver(ModuleSsa& module, ptx::FunctionId kernel, ThreadGroups threads,
                bool sync_dependence)
-    : ssa_(module),
+    : contexts_(module.contexts(kernel)),
       module_(module.module()),
       threads_(std::move(threads)),
       sync_dependence_(sync_dependence),
-      values_(module.contexts(kernel).values),
+      values_(contexts_->values),
       causes_(values_.size()) {
   const auto allocates = [](const auto& code) { return code.opcode == ptx::Opcode::alloca; };
-  for (const CallContext& context : module.contexts(kernel).all) {
+  for (const CallContext& context : contexts_->all) {
     frame_of_step_.insert(frame_of_step_.end(), context.ssa.steps.size(), frames_.size());
     frames_.push_back({context, ControlDivergence(context.ssa.flow)});
     has_dynamic_stack_ |= holds(context.ssa.function, allocates);
@@ -126,7 +126,7 @@ const Frame& Solver::frame_of(ValueId value) const {
 }
 
 Targets Solver::targets_of(const Cursor& at, const ptx::Operand& address) const {
-  return ssa_.points_to(frames_[0].function).of(at.frame, at.step, address, ptx::Space::generic);
+  return contexts_->points_to().of(at.frame, at.step, address, ptx::Space::generic);
 }
 
 // One sweep in program order, which goes back whenever an earlier step has to be looked at again.

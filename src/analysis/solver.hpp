@@ -127,7 +127,7 @@ class Solver {
   Verdict shuffled(const Cursor& at, DefinitionId definition) const;
   Verdict voted(const Cursor& at, unsigned width) const;
 
-  ModuleSsa& ssa_;
+  std::shared_ptr<const CallContexts> contexts_;
   const ptx::Module& module_;
   ThreadGroups threads_;
   bool sync_dependence_;

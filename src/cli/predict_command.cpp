@@ -39,7 +39,7 @@ profile::Profile read_saved(const PredictOptions& options) {
   const fs::path& file = target.files.front();
   const profile::Settings& settings = target.settings;
   if (target.files.size() > 1 || !target.after_dashes.empty() ||
-      !target.compiler.definitions.empty() || !target.compiler.nvcc_flags.empty() ||
+      !target.compiler.definitions.empty() || !target.compiler.flags().empty() ||
       !settings.replacements.empty() || settings.launch_skip != 0 || settings.launch_count ||
       !options.output.empty()) {
     throw InputError({file.string()}, "a saved profile is priced as it was recorded",

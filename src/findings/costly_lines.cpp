@@ -17,13 +17,8 @@ PricedKernel price(const profile::Profile& profile, std::size_t kernel, const mo
   std::map<std::pair<std::string, std::uint32_t>, CostlyLine> lines;
   const Location* where = nullptr;  // code that ptxas made up belongs with what stands before it
   for (const model::PricedInstruction& instruction : priced.prediction.instructions) {
-    const ptx::Place from = instruction.from.value_or(ptx::Place{ptx::kNone});
-    const auto function =
-        std::ranges::find(counted.functions, from.function, &engine::FunctionCounts::function);
-    if (function != counted.functions.end()) {
-      where =
-          &attribution.at(function - counted.functions.begin(), from.block, from.instruction).line;
-    }
+    if (instruction.from && attribution.has(instruction.from->function))
+      where = &attribution.at(*instruction.from).line;
     if (where == nullptr || instruction.executed == 0) continue;
     CostlyLine& line = lines[{where->file, where->line}];
     line.where = *where;

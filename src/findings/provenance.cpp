@@ -42,13 +42,24 @@ bool keeps_order(const Instruction& instruction) {
   }
 }
 
+bool subtracts(const Instruction& instruction) {
+  return instruction.opcode == ptx::Opcode::sub ||
+         (instruction.opcode == ptx::Opcode::mad && instruction.operands[2].value < 0);
+}
+
 Provenance of_result(const analysis::Dataflow<Provenance>& values,
                      const analysis::CallContext& context, const analysis::Step& step) {
   using enum ptx::Special;
   const Instruction& instruction = context.ssa.instruction_of(step);
   Provenance result;
-  for (const analysis::Use& use : context.ssa.uses_of(step))
-    result.add(values.read(context, step, use.cell));
+  unsigned terms_by_thread = 0;
+  for (const analysis::Use& use : context.ssa.uses_of(step)) {
+    const Provenance& term = values.read(context, step, use.cell);
+    result.add(term);
+    terms_by_thread += term.thread ? 1 : 0;
+  }
+  // Compilers write i % n as i - i / n * n.
+  result.irregular |= terms_by_thread > 1 && subtracts(instruction);
   for (const Operand& operand : instruction.operands) {
     if (operand.kind != Operand::Kind::special) continue;
     const auto special = static_cast<ptx::Special>(operand.id);
@@ -77,7 +88,7 @@ void Provenance::add(const Provenance& more) {
 Provenances::Provenances(analysis::ModuleSsa& module, ptx::FunctionId kernel)
     : module_(module.module()) {
   try {
-    contexts_ = &module.contexts(kernel);
+    contexts_ = module.contexts(kernel);
   } catch (const InputError&) {
     return;
   }

@@ -38,7 +38,7 @@ class Provenances {
 
  private:
   const ptx::Module& module_;
-  const analysis::CallContexts* contexts_ = nullptr;
+  std::shared_ptr<const analysis::CallContexts> contexts_;
   std::optional<analysis::Dataflow<Provenance>> values_;
 };
 

@@ -132,7 +132,7 @@ class Finder {
     } else if (shape.pattern == Pattern::irregular) {
       add(Rule::irregular_access, access, kIrregularPasses,
           fmt::format("the address of this {} has no fixed stride", what));
-    } else if (shape.bank_ways > 1) {
+    } else if (shape.bank_ways > 1 && !shape.may_be_shared) {
       add(Rule::bank_conflict, access, shape.bank_ways - 1,
           fmt::format("{}-way bank conflict in this {}: {}", shape.bank_ways, what,
                       describe_stride(access)));
@@ -146,6 +146,12 @@ class Finder {
         message += fmt::format(", so a full warp touches {} sectors where {} would do",
                                shape.sectors, shape.ideal_sectors);
       }
+      if (shape.may_be_shared && shape.bank_ways <= 1) {
+        return add(Rule::irregular_access, access, kIrregularPasses,
+                   message + ", unless it reaches shared memory");
+      }
+      if (shape.may_be_shared)
+        message += fmt::format("; in shared memory it is a {}-way bank conflict", shape.bank_ways);
       add(Rule::uncoalesced_access, access,
           shape.sectors != 0 ? shape.sectors - shape.ideal_sectors : kWorstPasses, message);
     }

@@ -34,7 +34,6 @@ class Judge {
         attribution_(subject, unlaunched(subject, module_, proof_.functions())),
         frequencies_(analysis::kernel_frequencies(ssa, proof_.functions())) {
     verdicts_.block = proof_.threads().block();
-    for (const ptx::FunctionId id : proof_.functions()) positions_.emplace(id, positions_.size());
   }
 
   KernelVerdicts judge() && {
@@ -62,9 +61,7 @@ class Judge {
         .first->second;
   }
 
-  const Location& line_of(const ptx::Place& site) const {
-    return attribution_.at(positions_.at(site.function), site.block, site.instruction).line;
-  }
+  const Location& line_of(const ptx::Place& site) const { return attribution_.at(site).line; }
 
   std::vector<Note> notes(const analysis::Explanation& explanation,
                           const ptx::Place& subject) const {
@@ -180,7 +177,6 @@ class Judge {
   std::map<Scope, Divergence> others_;
   profile::Attribution attribution_;
   std::map<ptx::FunctionId, std::vector<double>> frequencies_;
-  std::map<ptx::FunctionId, std::size_t> positions_;  // in the attribution
 };
 
 }  // namespace

@@ -55,10 +55,7 @@ class KernelInspector {
         module_(profile.module_of(kernel_)),
         attribution_(attribution),
         threshold_(kLeastShareOfKernel * kernel_work),
-        ssa_(module_) {
-    for (const engine::FunctionCounts& counts : kernel_.functions)
-      positions_.emplace(counts.function, positions_.size());
-  }
+        ssa_(module_) {}
 
   std::vector<WastefulLine> run() {
     const LaneLosses losses = blame_lost_lanes(module_, kernel_);
@@ -77,7 +74,7 @@ class KernelInspector {
 
  private:
   struct Line {
-    const profile::Place* place = nullptr;
+    const profile::ChargedLine* place = nullptr;
     DivergenceEvidence divergence;
     double largest_loss = 0;
     std::map<std::pair<Memory, Direction>, std::pair<TrafficEvidence, double>> traffic;
@@ -90,8 +87,7 @@ class KernelInspector {
   }
 
   Line& line_at(ptx::Place at) {
-    const profile::Place& place =
-        attribution_.at(positions_.at(at.function), at.block, at.instruction);
+    const profile::ChargedLine& place = attribution_.at(at);
     return lines_.try_emplace({place.line.file, place.line.line}, Line{&place}).first->second;
   }
 
@@ -106,7 +102,8 @@ class KernelInspector {
 
   void note_loss(const LaneLoss& loss) {
     const ptx::Place at = loss.place;
-    const engine::FunctionCounts& function = kernel_.functions[positions_.at(at.function)];
+    const engine::FunctionCounts& function =
+        *std::ranges::find(kernel_.functions, at.function, &engine::FunctionCounts::function);
     const auto& counts = function.blocks[at.block].instructions[at.instruction];
     const std::vector<ptx::RegisterId> read = registers_read(instruction_at(module_, at));
     const Provenance condition = read.empty() ? Provenance{} : provenances().of(at, read[0]);
@@ -202,7 +199,6 @@ class KernelInspector {
   const ptx::Module& module_;
   const profile::Attribution& attribution_;
   double threshold_;
-  std::map<ptx::FunctionId, std::size_t> positions_;  // in the kernel's functions
   analysis::ModuleSsa ssa_;
   std::optional<Provenances> provenances_;
   std::map<std::pair<std::string, std::uint32_t>, Line> lines_;

@@ -39,7 +39,7 @@ struct Waste {
 
 struct WastefulLine {
   std::size_t kernel = 0;  // into Profile::kernels
-  profile::Place place;
+  profile::ChargedLine place;
   double work = 0;
   std::vector<Waste> wastes;  // the largest first
 };

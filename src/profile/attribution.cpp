@@ -12,12 +12,12 @@ using ptx::kNone;
 Attribution::Attribution(const Profile& profile, const KernelProfile& kernel)
     : profile_(profile), module_(profile.module_of(kernel)) {
   for (const engine::FunctionCounts& counts : kernel.functions) {
-    functions_.push_back(place_function(module_.functions[counts.function]));
+    functions_[counts.function] = place_function(module_.functions[counts.function]);
   }
   for (bool changed = true; changed;) {
     changed = false;
     for (std::size_t callee = 1; callee < functions_.size(); ++callee) {
-      changed |= charge_to_only_caller(kernel, callee);
+      changed |= charge_to_only_caller(kernel, kernel.functions[callee].function);
     }
   }
 }
@@ -74,7 +74,7 @@ Attribution::Blocks Attribution::place_function(const ptx::Function& function) {
 
 // A library function that was not inlined, as under -G or in the slow path of sin(), has one set of
 // counts for all its callers. They can go to the user's line only if there is just one.
-bool Attribution::charge_to_only_caller(const KernelProfile& kernel, std::size_t callee) {
+bool Attribution::charge_to_only_caller(const KernelProfile& kernel, ptx::FunctionId callee) {
   const auto is_users = [this](std::uint32_t place) {
     return !places_[place].library && !places_[place].in_ptx;
   };
@@ -83,12 +83,12 @@ bool Attribution::charge_to_only_caller(const KernelProfile& kernel, std::size_t
   }
   std::optional<std::uint32_t> site;
   bool unique = true;
-  for (std::size_t caller = 0; caller < functions_.size(); ++caller) {
+  for (const engine::FunctionCounts& caller : kernel.functions) {
     for_each_executed(
-        module_, kernel.functions[caller],
+        module_, caller,
         [&](const ptx::Instruction& instruction, const auto&, auto block, auto index) {
-          if (direct_callee(instruction) != kernel.functions[callee].function) return;
-          const std::uint32_t place = functions_[caller][block][index];
+          if (direct_callee(instruction) != callee) return;
+          const std::uint32_t place = functions_[caller.function][block][index];
           unique &= !site || places_[*site].line == places_[place].line;
           site = place;
         });

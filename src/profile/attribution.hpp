@@ -11,10 +11,11 @@
 #include <vector>
 
 #include "profile/profile.hpp"
+#include "ptx/place.hpp"
 
 namespace lanewise::profile {
 
-struct Place {
+struct ChargedLine {
   Location line;
   std::vector<Location> callers;  // the call sites that `line` was inlined through, outermost last
   Location inlined;               // the library's innermost line, if the code came from one
@@ -26,23 +27,24 @@ class Attribution {
  public:
   Attribution(const Profile& profile, const KernelProfile& kernel);
 
-  // `function` is an index into KernelProfile::functions.
-  const Place& at(std::size_t function, ptx::BlockId block, std::uint32_t index) const {
-    return places_[functions_[function][block][index]];
+  // Of an instruction of one of KernelProfile::functions.
+  const ChargedLine& at(ptx::Place place) const {
+    return places_[functions_.at(place.function)[place.block][place.instruction]];
   }
+  bool has(ptx::FunctionId function) const { return functions_.contains(function); }
 
  private:
   using Blocks = std::vector<std::vector<std::uint32_t>>;  // into places_, for each instruction
 
   Blocks place_function(const ptx::Function& function);
   std::uint32_t place_of_origin(std::uint32_t origin);
-  bool charge_to_only_caller(const KernelProfile& kernel, std::size_t callee);
+  bool charge_to_only_caller(const KernelProfile& kernel, ptx::FunctionId callee);
 
   const Profile& profile_;
   const ptx::Module& module_;
-  std::vector<Place> places_;
+  std::vector<ChargedLine> places_;
   std::map<std::uint32_t, std::uint32_t> origin_places_;
-  std::vector<Blocks> functions_;
+  std::map<ptx::FunctionId, Blocks> functions_;
 };
 
 }  // namespace lanewise::profile

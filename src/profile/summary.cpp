@@ -8,7 +8,7 @@ namespace {
 
 class LineTable {
  public:
-  void add(const Place& place, const ptx::Instruction& instruction,
+  void add(const ChargedLine& place, const ptx::Instruction& instruction,
            const engine::InstructionCounts& counts) {
     Entry& own = entry(place.line);
     own.metrics.add(instruction, counts);
@@ -50,16 +50,16 @@ KernelSummary summarize(const Profile& profile, const KernelProfile& kernel,
                         const Attribution& attribution) {
   KernelSummary summary;
   LineTable table;
-  for (std::size_t function = 0; function < kernel.functions.size(); ++function) {
+  for (const engine::FunctionCounts& function : kernel.functions) {
     const auto add = [&](const ptx::Instruction& instruction,
                          const engine::InstructionCounts& counts, auto block, auto index) {
-      const Place& place = attribution.at(function, block, index);
+      const ChargedLine& place = attribution.at({function.function, block, index});
       summary.metrics.add(instruction, counts);
       summary.mix[static_cast<std::size_t>(class_of(instruction))] += counts.warps;
       summary.has_line_information |= !place.in_ptx;
       table.add(place, instruction, counts);
     };
-    for_each_executed(profile.module_of(kernel), kernel.functions[function], add);
+    for_each_executed(profile.module_of(kernel), function, add);
   }
   summary.lines = table.lines();
   return summary;

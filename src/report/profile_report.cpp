@@ -140,7 +140,7 @@ class ProfileWriter {
 
   void finding(std::size_t rank) {
     const findings::WastefulLine& line = assessment_.lines[rank];
-    const profile::Place& place = line.place;
+    const profile::ChargedLine& place = line.place;
     text_ += fmt::format(
         "\n{:>2}. {} in {} wastes {} of all work\n", rank + 1,
         terminal_.bold(location(place.line, place.library)),

@@ -16,12 +16,13 @@ namespace {
 // By PTX line, of the line's last access, over all the calls of its function.
 std::map<std::uint32_t, Targets> targets_by_line(ModuleSsa& ssa, ptx::FunctionId kernel) {
   std::map<const ptx::Instruction*, Targets> accesses;
-  for (const CallContext& context : ssa.contexts(kernel).all) {
+  const auto contexts = ssa.contexts(kernel);
+  for (const CallContext& context : contexts->all) {
     for (const Step& step : context.ssa.steps) {
       if (step.kind != StepKind::instruction) continue;
       const ptx::Instruction& code = context.ssa.instruction_of(step);
       if (const ptx::Operand* address = sole_address(code))
-        accesses[&code].add(ssa.points_to(kernel).of(context, step, *address, code.space));
+        accesses[&code].add(contexts->points_to().of(context, step, *address, code.space));
     }
   }
   std::map<std::uint32_t, Targets> lines;

@@ -130,6 +130,26 @@ TEST_F(Analyze, MentionsUnknownCodeAndRefusesOnlyTheFaultyKernel) {
   EXPECT_EQ(lanewise({"analyze", "more.ptx", "--kernel", "odd"}).status, 0);
 }
 
+TEST_F(Analyze, WarnsOfAnAccessToEitherSpaceOnlyIfItIsSlowInBoth) {
+  write("either.cu", R"(__global__ void k(float* out, int near) {
+    __shared__ float tile[2048];
+    (near ? tile : out)[threadIdx.x * STRIDE] = 1;
+    __syncthreads();
+    out[threadIdx.x] = tile[threadIdx.x];
+  })");
+  const auto with = [&](const char* stride) {
+    return lanewise(
+        {"analyze", "--block", "32", "--fail-on", "warning", "-D", stride, "either.cu"});
+  };
+  const ProcessResult padded = with("STRIDE=33");
+  EXPECT_EQ(padded.status, 0);
+  EXPECT_THAT(padded.output, HasSubstr("unless it reaches shared memory"));
+  const ProcessResult conflicting = with("STRIDE=32");
+  EXPECT_EQ(conflicting.status, 1);
+  EXPECT_THAT(conflicting.output,
+              AllOf(HasSubstr("32 sectors"), HasSubstr("32-way bank conflict")));
+}
+
 TEST_F(Analyze, RefusesBadUsage) {
   write("broken.ptx", ".version 8.0\n.target sm_80\n.entry {");
   const std::pair<Words, std::string> cases[] = {

@@ -31,6 +31,13 @@ TEST(Provenance, FollowsArgumentsIntoAFunction) {
   EXPECT_TRUE(condition_after("ld.shared.u32 %i, [%i]; mov.u32 %i, %tid.x;").is_bounds_check());
 }
 
+TEST(Provenance, ARemainderByAConstantIsNoBoundsCheck) {
+  const std::string quotient = "mul.hi.u32 %n, %i, 1374389535; shr.u32 %n, %n, 5;";
+  EXPECT_TRUE(condition_after(quotient + "mad.lo.s32 %i, %n, -100, %i;").irregular);
+  EXPECT_TRUE(condition_after(quotient + "mul.lo.s32 %n, %n, 100; sub.s32 %i, %i, %n;").irregular);
+  EXPECT_TRUE(condition_after("sub.s32 %i, %n, %i;").is_bounds_check());
+}
+
 TEST(Provenance, IsUnknownAfterUnknownCodeAndInAKernelThatIsRefused) {
   for (const char* setup : {"call (%i), elsewhere;", "add.u32 %i, %i;"}) {
     EXPECT_TRUE(condition_after(setup).may_be_bounds_check()) << setup;

@@ -55,8 +55,8 @@ class CodeWriter {
   }
 
   void add_ptx() {
-    for (std::size_t function = 0; function < kernel_.functions.size(); ++function) {
-      for (ptx::BlockId block = 0; block < kernel_.functions[function].blocks.size(); ++block)
+    for (const engine::FunctionCounts& function : kernel_.functions) {
+      for (ptx::BlockId block = 0; block < function.blocks.size(); ++block)
         add_block(function, block);
     }
   }
@@ -88,8 +88,7 @@ class CodeWriter {
   KernelCode finish() && { return std::move(code_); }
 
  private:
-  void add_block(std::size_t position, ptx::BlockId id) {
-    const engine::FunctionCounts& function_counts = kernel_.functions[position];
+  void add_block(const engine::FunctionCounts& function_counts, ptx::BlockId id) {
     const ptx::Function& function = module_.functions[function_counts.function];
     const ptx::BasicBlock& block = function.blocks[id];
     const engine::BlockCounts& counts = function_counts.blocks[id];
@@ -102,7 +101,7 @@ class CodeWriter {
     for (std::uint32_t index = 0; index < block.instructions.size(); ++index, ++ptx_rows_) {
       const ptx::Instruction& instruction = block.instructions[index];
       const engine::InstructionCounts& own = counts.instructions.at(index);
-      const Location& where = attribution_.at(position, id, index).line;
+      const Location& where = attribution_.at({function_counts.function, id, index}).line;
       const auto line = line_rows_.find({where.file, where.line});
       metrics.add(instruction, own);
       code_.part["ptx"].push_back(
