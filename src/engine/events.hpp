@@ -129,7 +129,8 @@ struct BarrierRelease {
   std::uint32_t waiting_warps = 0;  // of those, the ones that now go on
 };
 
-// Lanes with one member mask complete a __syncwarp, shuffle, vote, match or reduction.
+// Lanes with one member mask complete a __syncwarp, shuffle, vote, match or reduction, or the whole
+// warp meets at a matrix instruction.
 struct CollectiveEvent : WarpEvent {
   LaneMask named = 0;
   LaneMask met = 0;            // the members that came, to this instruction or another

@@ -226,6 +226,26 @@ TEST(Events, Collectives) {
                   "5 w0 ffff sync 7fffffff of ffffffff"));
 }
 
+TEST(Events, MatrixInstructionsOrderNoMemory) {
+  const Scenario scenario{R"(mov.u32 %r8, words; mad.lo.u32 %r9, %t, 32, %r8;
+    ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r2}, [%r9];
+    stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r9], {%r2};
+    movmatrix.sync.aligned.m8n8.trans.b16 %r3, %r2;
+    wmma.load.c.sync.aligned.row.m16n16k16.global.f16 {%r2, %r3, %r4, %r5}, [%out], 24;
+    mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r6, %r7}, {%r2, %r3}, {%r4}, {%r4, %r5};
+    bar.warp.sync -1;)",
+                          {32},
+                          {1},
+                          kSharedWords};
+  EXPECT_THAT(events_of(scenario, events::kCollectives),
+              ElementsAre("1 w0 ffffffff exchange ffffffff of ffffffff",
+                          "2 w0 ffffffff exchange ffffffff of ffffffff",
+                          "3 w0 ffffffff exchange ffffffff of ffffffff",
+                          "4 w0 ffffffff exchange ffffffff of ffffffff",
+                          "5 w0 ffffffff exchange ffffffff of ffffffff",
+                          "6 w0 ffffffff sync ffffffff of ffffffff"));
+}
+
 TEST(Events, Mbarrier) {
   const Scenario scenario{R"(
     mbarrier.init.shared.b64 [words+8], 2;

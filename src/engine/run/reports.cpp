@@ -122,11 +122,13 @@ void report_call(const Context& context, FrameEvent::Kind kind, const Activation
 
 void report_collective(const Context& context, const Site& site, Registers registers,
                        LaneMask lanes, LaneMask served) {
+  // The lanes of a matrix instruction meet as those of a bar.warp.sync do, but order no memory.
+  const bool orders_memory =
+      ptx::instruction_at(*context.code->module, site.place).has(ptx::Modifier::warp);
   for_each_value(registers, site.sources[0], lanes, [&](LaneMask named, LaneMask group) {
     const WarpEvent at{site.place, context.warp->index, group};
-    context.listeners->tell(
-        events::kCollectives, &BlockListener::on_collective,
-        {at, named, (named & served) | group, site.collective == Collective::sync});
+    context.listeners->tell(events::kCollectives, &BlockListener::on_collective,
+                            {at, named, (named & served) | group, orders_memory});
   });
 }
 
