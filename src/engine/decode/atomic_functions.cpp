@@ -1,8 +1,6 @@
 #include "engine/decode/atomic_functions.hpp"
 
-#include <algorithm>
-
-#include "engine/arithmetic/atomic_arithmetic.hpp"
+#include "engine/arithmetic/scalar_float.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -29,28 +27,26 @@ AtomicFunction integer_function(const ptx::Instruction& instruction) {
   return nullptr;
 }
 
-template <auto kFunction>
-Bits whole(Bits old, Bits b, Bits /*unused*/) {
-  return kFunction(old, b);
+template <typename T, auto kOperation>
+Bits on_bits(Bits old, Bits b, Bits /*unused*/) {
+  return to_bits(kOperation(from_bits<T>(old), from_bits<T>(b)));
 }
 
 // A single 16-bit value is a pair whose upper half is cut off.
-template <auto kFunction>
-Bits pairwise(Bits old, Bits b, Bits /*unused*/) {
-  return kFunction(old, b) | Bits{kFunction(old >> 16, b >> 16)} << 16;
+template <Format kFormat>
+AtomicFunction pair_function(const ptx::Instruction& instruction) {
+  using namespace scalar;
+  if (instruction.has(Modifier::add)) return on_bits<u32, on_pair<kFormat, float_add<double>>>;
+  if (instruction.has(Modifier::min)) return on_bits<u32, on_pair<kFormat, float_min<double>>>;
+  if (instruction.has(Modifier::max)) return on_bits<u32, on_pair<kFormat, float_max<double>>>;
+  return nullptr;
 }
 
 }  // namespace
 
 AtomicFunction atomic_function(const ptx::Instruction& instruction, bool in_shared_memory) {
-  using namespace atomic_arithmetic;
+  using namespace scalar;
   const bool adds = instruction.has(Modifier::add);
-  const auto choose = [&](AtomicFunction add, AtomicFunction min, AtomicFunction max) {
-    return adds                             ? add
-           : instruction.has(Modifier::min) ? min
-           : instruction.has(Modifier::max) ? max
-                                            : nullptr;
-  };
   switch (instruction.type()) {
     case Type::b16: return integer_function<std::uint16_t>(instruction);
     case Type::b32:
@@ -60,12 +56,14 @@ AtomicFunction atomic_function(const ptx::Instruction& instruction, bool in_shar
     case Type::u64: return integer_function<std::uint64_t>(instruction);
     case Type::s64: return integer_function<std::int64_t>(instruction);
     case Type::f16:
-    case Type::f16x2: return choose(pairwise<add_f16>, pairwise<min_f16>, pairwise<max_f16>);
+    case Type::f16x2: return pair_function<Format::f16>(instruction);
     case Type::bf16:
-    case Type::bf16x2: return choose(pairwise<add_bf16>, pairwise<min_bf16>, pairwise<max_bf16>);
+    case Type::bf16x2: return pair_function<Format::bf16>(instruction);
     case Type::f32:
-      return choose(in_shared_memory ? &whole<add_f32> : &whole<add_ftz_f32>, nullptr, nullptr);
-    case Type::f64: return choose(whole<add_f64>, nullptr, nullptr);
+      if (!adds) return nullptr;
+      return in_shared_memory ? &on_bits<float, float_add<float>>
+                              : &on_bits<float, flushed<float_add<float>, float, float>>;
+    case Type::f64: return adds ? &on_bits<double, float_add<double>> : nullptr;
     default: return nullptr;
   }
 }

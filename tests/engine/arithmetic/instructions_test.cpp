@@ -8,10 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "engine/arithmetic/atomic_arithmetic.hpp"
 #include "engine/arithmetic/bits.hpp"
 #include "engine/arithmetic/error_bounds.hpp"
 #include "engine/arithmetic/snippet.hpp"
+#include "engine/decode/atomic_functions.hpp"
+#include "ptx/syntax/words.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -142,16 +143,22 @@ TEST(Approximations, SineOfAHugeAngleIsAtMostOne) {
 }
 
 TEST(AtomicArithmetic, RoundsAndFlushesAsTheInstructionsDo) {
-  using namespace atomic_arithmetic;
-  EXPECT_EQ(add_f32(1, 1), 2);
-  EXPECT_EQ(add_ftz_f32(1, 1), 0);
-  EXPECT_EQ(add_f64(to_bits(1.5), to_bits(2.0)), to_bits(3.5));
-  EXPECT_EQ(add_f16(0x3C01, 0x1000), 0x3C02);
-  EXPECT_EQ(add_bf16(0x7F80, 0xFF80), kCanonicalNan16);
-  EXPECT_EQ(min_f16(0x7E00, 0xC000), 0xC000);
-  EXPECT_EQ(max_f16(0x8000, 0), 0);
-  EXPECT_EQ(min_bf16(0xBF80, 0xC000), 0xC000);
-  EXPECT_EQ(max_bf16(0xBF80, 0xC000), 0xBF80);
+  const auto atom = [](const std::string& words, u64 old, u64 operand) {
+    const ptx::Instruction instruction = ptx::decode_mnemonic("atom." + words);
+    const AtomicFunction function =
+        atomic_function(instruction, instruction.space == ptx::Space::shared);
+    return function(old, operand, 0) & low_bits(ptx::bits_of(instruction.type()));
+  };
+  EXPECT_EQ(atom("shared.add.f32", 1, 1), 2);
+  EXPECT_EQ(atom("global.add.f32", 1, 1), 0);
+  EXPECT_EQ(atom("add.f64", to_bits(1.5), to_bits(2.0)), to_bits(3.5));
+  EXPECT_EQ(atom("add.f16", 0x3C01, 0x1000), 0x3C02);
+  EXPECT_EQ(atom("add.f16x2", 0x3C00'3C01, 0x3C00'1000), 0x4000'3C02);
+  EXPECT_EQ(atom("add.bf16", 0x7F80, 0xFF80), kCanonicalNan16);
+  EXPECT_EQ(atom("min.f16", 0x7E00, 0xC000), 0xC000);
+  EXPECT_EQ(atom("max.f16", 0x8000, 0), 0);
+  EXPECT_EQ(atom("min.bf16", 0xBF80, 0xC000), 0xC000);
+  EXPECT_EQ(atom("max.bf16", 0xBF80, 0xC000), 0xBF80);
 }
 
 }  // namespace
