@@ -55,7 +55,7 @@ Kernel decode(const std::shared_ptr<const ptx::Module>& module, ptx::FunctionId 
 
   Kernel kernel{module.get(), id};
   Uniforms uniforms(code->uniforms);
-  Emitter emitter(*code, options.target);
+  Emitter emitter(*code);
   std::map<VariableKey, std::uint64_t> addresses;
   for (const ptx::FunctionId function : layout.functions) {
     code->routine_at[symbols.function_address(function)] = code->routines.size();

@@ -7,8 +7,6 @@
 #include "engine/run/gang.hpp"
 #include "engine/run/reports.hpp"
 #include "engine/run/services.hpp"
-#include "engine/run/vector_access.hpp"
-#include "engine/run/vector_shuffle.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -64,7 +62,7 @@ void Emitter::finish() {
 
 Handler Emitter::whole_warp_handler(const MicroSegment& segment) const {
   if (segment.exit != Exit::collective) return nullptr;
-  return find_shuffle_handler(code_.sites[segment.micros.back().site].collective, target_);
+  return vector_.shuffle(code_.sites[segment.micros.back().site].collective);
 }
 
 void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
@@ -101,12 +99,12 @@ void Emitter::add_ops(const MicroSegment& segment, const FramePlan& plan) {
     if (is_access(micro)) reporting.push_back({.handler = announce_access, .sources = op.sources});
     switch (micro.kind) {
       case Micro::Kind::primitive:
-        op.handler = find_handler(micro.primitive, uniform_sources(micro), target_);
-        form.handler = find_gang_handler(micro.primitive, uniform_sources(micro), target_);
+        op.handler = find_handler(micro.primitive, uniform_sources(micro), code_.target);
+        form.handler = find_gang_handler(micro.primitive, uniform_sources(micro), code_.target);
         break;
       case Micro::Kind::lane_id:
-        op.handler = find_lane_id_handler(target_).warp;
-        form.handler = find_lane_id_handler(target_).gang;
+        op.handler = vector_.lane_id.warp;
+        form.handler = vector_.lane_id.gang;
         op.sources[0] = code_.sites[micro.site].number;
         op.sources[kBaseSource] = plan.slot_of(micro.sources[0]).offset;
         code_.lane_ids |= 1U << op.sources[0];
@@ -152,7 +150,7 @@ Op Emitter::access_op(const Micro& micro, Op op, GangForm& form) {
   const Site& site = code_.sites[micro.site];
   const bool is_store = micro.kind == Micro::Kind::store;
   if (is_store && site.access.space <= AccessSpace::global) code_.stores.push_back(micro.site);
-  const HandlerPair handlers = find_access_handler(site.access, is_store, target_);
+  const HandlerPair handlers = vector_.access(site.access);
   op.handler = handlers.warp;
   if (op.handler == nullptr) {
     op.handler = is_store ? store_by_lane : load_by_lane;
@@ -180,7 +178,9 @@ std::uint32_t Emitter::probe_for(const Micro& micro) {
   wanted.op = code_.ops.size();
   if (probes_.size() == kRememberedProbes) probes_.erase(probes_.begin());
   probes_.push_back(wanted);
-  const HandlerPair handlers = find_probe_handler(index.width, wanted.is_signed, target_);
+  const HandlerPair handlers = index.width == Width::b64 ? vector_.probe_64
+                               : wanted.is_signed        ? vector_.probe_signed
+                                                         : vector_.probe_unsigned;
   Op op{handlers.warp};
   op.sources[kPatternSource] = code_.patterns++ * sizeof(Pattern);
   op.sources[kIndexSource] = site.sources[Access::kIndex].offset;

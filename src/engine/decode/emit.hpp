@@ -6,12 +6,13 @@
 
 #include "engine/decode/micro.hpp"
 #include "engine/decode/slots.hpp"
+#include "engine/run/vector_handlers.hpp"
 
 namespace lanewise::engine {
 
 class Emitter {
  public:
-  Emitter(Code& code, SimdTarget target) : code_(code), target_(target) {}
+  explicit Emitter(Code& code) : code_(code), vector_(vector_handlers(code.target)) {}
 
   // Returns the function's entry.
   const Segment* add(const MicroFunction& function, const FramePlan& plan,
@@ -52,7 +53,7 @@ class Emitter {
   std::uint32_t probe_for(const Micro& micro);
 
   Code& code_;
-  SimdTarget target_;
+  VectorHandlers vector_;
   std::vector<Start> starts_;    // for each segment
   std::vector<GangForm> forms_;  // for each Op of the current one
   bool is_narrowed_ = false;

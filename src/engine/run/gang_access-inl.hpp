@@ -1,20 +1,8 @@
 // Probes, loads and stores for a gang. If its warps all have the pattern that is known already, one
 // check serves them all. Otherwise each runs the handlers for one warp, which learn what is missing
-// and diagnose faults. Included once for each target.
-#if defined(LANEWISE_ENGINE_RUN_GANG_ACCESS_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef LANEWISE_ENGINE_RUN_GANG_ACCESS_INL
-#undef LANEWISE_ENGINE_RUN_GANG_ACCESS_INL
-#else
-#define LANEWISE_ENGINE_RUN_GANG_ACCESS_INL
-#endif
+// and diagnose faults.
+// Included by vector_handlers.cpp, once for each target.
 
-#include <algorithm>
-
-#include "engine/run/gang.hpp"
-#include "engine/run/moves-inl.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 
 template <class V, bool kSigned>
@@ -161,6 +149,3 @@ static void gang_lane_id(LANEWISE_HANDLER_PARAMETERS) {
 }
 
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif  // LANEWISE_HAS_VECTORS
-#endif  // the guard for each target

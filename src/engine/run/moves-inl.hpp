@@ -1,18 +1,7 @@
 // Moving a warp's data between memory and its registers, once an access has been checked. `lowest`
-// is the host address of the pattern's lowest lane. Included once for each target.
-#if defined(LANEWISE_ENGINE_RUN_MOVES_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef LANEWISE_ENGINE_RUN_MOVES_INL
-#undef LANEWISE_ENGINE_RUN_MOVES_INL
-#else
-#define LANEWISE_ENGINE_RUN_MOVES_INL
-#endif
+// is the host address of the pattern's lowest lane.
+// Included by vector_handlers.cpp, once for each target.
 
-#include <cstring>
-
-#include "engine/run/patterns-inl.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 
 // The registers that hold elements of type T, and as many such elements as one of them has lanes.
@@ -206,6 +195,3 @@ HWY_INLINE void move_row(std::byte* row, unsigned byte, std::byte* slot, LaneMas
 }
 
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif  // LANEWISE_HAS_VECTORS
-#endif  // the guard for each target

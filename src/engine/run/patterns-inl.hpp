@@ -1,23 +1,6 @@
-// Recognising and analysing the patterns of a warp's addresses. Included once for each target.
-#if defined(LANEWISE_ENGINE_RUN_PATTERNS_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef LANEWISE_ENGINE_RUN_PATTERNS_INL
-#undef LANEWISE_ENGINE_RUN_PATTERNS_INL
-#else
-#define LANEWISE_ENGINE_RUN_PATTERNS_INL
-#endif
+// Recognising and analysing the patterns of a warp's addresses.
+// Included by vector_handlers.cpp, once for each target.
 
-#include <algorithm>
-#include <bit>
-#include <span>
-
-#include "analysis/wavefronts.hpp"
-#include "engine/arithmetic/lanes-inl.hpp"
-#include "engine/run/context.hpp"
-#include "engine/run/vector_access.hpp"
-#include "support/align.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 
 #define LANEWISE_ARGUMENTS op, frame, mask, uniforms, context
@@ -289,6 +272,3 @@ HWY_NOINLINE static void flush_and_retry(LANEWISE_HANDLER_PARAMETERS) {
 }
 
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif  // LANEWISE_HAS_VECTORS
-#endif  // the guard for each target

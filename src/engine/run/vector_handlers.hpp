@@ -1,4 +1,4 @@
-// Loads and stores as vector code.
+// Loads, stores and shuffles as vector code.
 //
 // A *probe* brings a Pattern up to date with an index register. The accesses through that index
 // then need a few scalar operations to check and count, and move their data in the way that the
@@ -24,23 +24,20 @@ struct HandlerPair {
 };
 
 // What the code of one target offers.
-struct AccessHandlers {
-  HandlerPair (*load)(const Access&);
-  HandlerPair (*store)(const Access&);
+struct VectorHandlers {
+  // On every target. The Op's first source is the LaneId, and at kBaseSource is a uniform to add.
+  HandlerPair lane_id;
+  // Null if the target has no vector code for such an access.
+  HandlerPair (*access)(const Access&) = nullptr;
+  // A handler that ends its segment, and does the shuffle at its site if all 32 lanes are there.
+  // Null for other collectives, and for a target without vector code.
+  Handler (*shuffle)(Collective) = nullptr;
+  // By the type of the index, on a target that has handlers for accesses.
   HandlerPair probe_signed;
   HandlerPair probe_unsigned;
   HandlerPair probe_64;
-  HandlerPair lane_id;
 };
 
-// Null if the target has no vector code for such an access.
-HandlerPair find_access_handler(const Access& access, bool is_store, SimdTarget target);
-
-// For a target that has access handlers.
-HandlerPair find_probe_handler(Width index, bool is_signed, SimdTarget target);
-
-// For any target. The Op's first source is the LaneId, and at kBaseSource is a uniform to add to
-// it.
-HandlerPair find_lane_id_handler(SimdTarget target);
+VectorHandlers vector_handlers(SimdTarget target);
 
 }  // namespace lanewise::engine

@@ -1,15 +1,6 @@
-#include "engine/run/vector_shuffle.hpp"
+// Shuffles of a whole warp. collectives.hpp is the reference, and serves the rest.
+// Included by vector_handlers.cpp, once for each target.
 
-#include "engine/run/context.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/run/vector_shuffle.cpp"
-#include <hwy/foreach_target.h>
-
-#include "engine/arithmetic/lanes-inl.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 namespace {
 
@@ -79,16 +70,3 @@ Handler shuffle_handler(Collective collective) {
 
 }  // namespace
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif  // LANEWISE_HAS_VECTORS
-
-#if HWY_ONCE
-namespace lanewise::engine {
-
-Handler find_shuffle_handler(Collective collective, [[maybe_unused]] SimdTarget target) {
-  Handler (*find)(Collective) = LANEWISE_FOR_TARGET(target, shuffle_handler);
-  return find == nullptr ? nullptr : find(collective);
-}
-
-}  // namespace lanewise::engine
-#endif  // HWY_ONCE

@@ -1,17 +1,6 @@
-#include "engine/run/vector_access.hpp"
+// Loads and stores for one warp, and the choice of an access's handlers.
+// Included by vector_handlers.cpp, once for each target.
 
-#include "engine/run/access.hpp"
-#include "engine/run/services.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/run/vector_access.cpp"
-#include <hwy/foreach_target.h>
-
-#include "engine/run/gang_access-inl.hpp"
-#include "engine/run/moves-inl.hpp"
-
-#if LANEWISE_HAS_VECTORS
-HWY_BEFORE_NAMESPACE();
 namespace lanewise::engine::HWY_NAMESPACE {
 namespace {
 
@@ -211,50 +200,11 @@ HandlerPair access_handler(const Access& access) {
   }
 }
 
-const AccessHandlers* access_handlers() {
-  static constexpr AccessHandlers kHandlers{access_handler<false>,
-                                            access_handler<true>,
-                                            {probe_32<true>, gang_probe<U32, true>},
-                                            {probe_32<false>, gang_probe<U32, false>},
-                                            {probe_64, gang_probe<U64, false>},
-                                            {lane_id, gang_lane_id}};
-  return &kHandlers;
+HandlerPair handlers_of_access(const Access& access) {
+  if (access.partial) return {};
+  return access.kind == AccessKind::store ? access_handler<true>(access)
+                                          : access_handler<false>(access);
 }
 
 }  // namespace
 }  // namespace lanewise::engine::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-#endif  // LANEWISE_HAS_VECTORS
-
-#if HWY_ONCE
-namespace lanewise::engine {
-namespace {
-
-const AccessHandlers* handlers_for([[maybe_unused]] SimdTarget target) {
-  const AccessHandlers* (*get)() = LANEWISE_FOR_TARGET(target, access_handlers);
-  return get == nullptr ? nullptr : get();
-}
-
-}  // namespace
-
-HandlerPair find_access_handler(const Access& access, bool is_store, SimdTarget target) {
-  const AccessHandlers* handlers = handlers_for(target);
-  return handlers == nullptr || access.partial
-             ? HandlerPair{}
-             : (is_store ? handlers->store : handlers->load)(access);
-}
-
-HandlerPair find_probe_handler(Width index, bool is_signed, SimdTarget target) {
-  const AccessHandlers& handlers = *handlers_for(target);
-  return index == Width::b64 ? handlers.probe_64
-         : is_signed         ? handlers.probe_signed
-                             : handlers.probe_unsigned;
-}
-
-HandlerPair find_lane_id_handler(SimdTarget target) {
-  const AccessHandlers* handlers = handlers_for(target);
-  return handlers == nullptr ? HandlerPair{services::lane_id} : handlers->lane_id;
-}
-
-}  // namespace lanewise::engine
-#endif  // HWY_ONCE
