@@ -4,6 +4,7 @@
 
 #include "graph/cycles.hpp"
 #include "graph/dominators.hpp"
+#include "graph/reachable.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -95,18 +96,11 @@ graph::Graph without_early_returns(const MicroFunction& function, const Regions&
 }
 
 // Drops the edges into paths that can only end in a trap or run for ever.
-void remove_dead_ends(graph::Graph& edges, std::vector<Node> pending) {
-  const graph::Graph predecessors = graph::reversed(edges);
-  std::vector<bool> ends(edges.size());
-  while (!pending.empty()) {
-    const Node node = pending.back();
-    pending.pop_back();
-    if (ends[node]) continue;
-    ends[node] = true;
-    pending.insert(pending.end(), predecessors[node].begin(), predecessors[node].end());
-  }
+void remove_dead_ends(graph::Graph& edges, const std::vector<Node>& ends) {
+  const auto reach_an_end =
+      graph::reachable(graph::reversed(edges), ends, [](Node) { return true; });
   for (std::vector<Node>& successors : edges)
-    std::erase_if(successors, [&](Node successor) { return !ends[successor]; });
+    std::erase_if(successors, [&](Node successor) { return !reach_an_end.contains(successor); });
 }
 
 }  // namespace

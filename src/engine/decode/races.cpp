@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/reachable.hpp"
+
 namespace lanewise::engine {
 
 void mark_shared_races(MicroFunction& function, const std::vector<Site>& sites) {
@@ -10,22 +12,15 @@ void mark_shared_races(MicroFunction& function, const std::vector<Site>& sites) 
       return micro.kind == kind && sites[micro.site].access.space == AccessSpace::shared;
     });
   };
-  std::vector<const MicroSegment*> after_store;  // at their ends
-  for (const MicroSegment& segment : function.segments) {
-    if (has_shared(segment, Micro::Kind::store)) after_store.push_back(&segment);
+  graph::Graph flow = function.graph();
+  std::vector<SegmentId> after_store;
+  for (SegmentId id = 0; id < flow.size(); ++id) {
+    if (function.segments[id].exit == Exit::barrier) flow[id].clear();
+    if (has_shared(function.segments[id], Micro::Kind::store))
+      after_store.insert(after_store.end(), flow[id].begin(), flow[id].end());
   }
-  std::vector<bool> is_reached(function.segments.size());
-  while (!after_store.empty()) {
-    const MicroSegment& from = *after_store.back();
-    after_store.pop_back();
-    if (from.exit == Exit::barrier) continue;
-    for (const SegmentId id : from.successors) {
-      if (is_reached[id]) continue;
-      is_reached[id] = true;
-      function.segments[id].may_race = has_shared(function.segments[id], Micro::Kind::load);
-      after_store.push_back(&function.segments[id]);
-    }
-  }
+  for (const SegmentId id : graph::reachable(flow, after_store, [](SegmentId) { return true; }))
+    function.segments[id].may_race = has_shared(function.segments[id], Micro::Kind::load);
 }
 
 }  // namespace lanewise::engine
