@@ -14,6 +14,7 @@
 
 #include "engine/run/floating_point.hpp"
 #include "engine/run/worker.hpp"
+#include "ptx/predicates.hpp"
 #include "support/demangle.hpp"
 
 namespace lanewise::engine {
@@ -58,7 +59,6 @@ std::string shape_text(std::uint32_t x, std::uint32_t y, std::uint32_t z) {
 }
 
 bool reaches_other_blocks(const ptx::Module& module, const ptx::Function& function) {
-  using ptx::Modifier;
   std::vector<bool> is_read(function.registers.size());
   std::vector<ptx::RegisterId> fetched;
   for (const ptx::BasicBlock& block : function.blocks) {
@@ -68,14 +68,9 @@ bool reaches_other_blocks(const ptx::Module& module, const ptx::Function& functi
           instruction.space == ptx::Space::global || instruction.space == ptx::Space::generic;
       if (instruction.opcode == ptx::Opcode::atom && may_be_global)
         std::ranges::copy(registers_written(instruction), std::back_inserter(fetched));
-      const bool polls = instruction.has(Modifier::volatile_) ||
-                         instruction.has(Modifier::relaxed) || instruction.has(Modifier::acquire);
-      if (instruction.opcode == ptx::Opcode::ld && may_be_global && polls) return true;
-      if (instruction.opcode != ptx::Opcode::call) continue;
-      const ptx::Operand& callee = instruction.operands[1];
-      if (callee.kind == ptx::Operand::Kind::function &&
-          module.functions[callee.id].name == "vprintf")
+      if (instruction.opcode == ptx::Opcode::ld && may_be_global && ptx::polls(instruction))
         return true;
+      if (ptx::is_printf(module, instruction)) return true;
     }
   }
   return std::ranges::any_of(fetched, [&](ptx::RegisterId reg) { return is_read[reg]; });

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "ptx/predicates.hpp"
 #include "ptx/syntax/lexer.hpp"
 #include "ptx/verify/checks.hpp"
 
@@ -28,7 +29,7 @@ Verdict check_forms(const Site& site) {
 Verdict check_access(const Site& site) {
   constexpr unsigned kWidestAccess = 32;
   const Instruction& access = site.instruction;
-  if (bytes_of(access.type()) * access.vector_width() > kWidestAccess) {
+  if (access_bytes(access) > kWidestAccess) {
     return Flaw{fmt::format("'{}' moves more than {} bytes", mnemonic(access), kWidestAccess),
                 "split it into shorter vectors"};
   }

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/harness.hpp"
+#include "ptx/parser.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -217,6 +218,23 @@ TEST(Waiting, ALoopOfAtomicsThatMakesProgressStaysTogether) {
     LOOP: atom.add.u32 %r2, [%mine], 1; setp.lt.u32 %p0, %r2, %t; @%p0 bra LOOP;
     st.u32 [%mine+128], %r2;)"});
   EXPECT_EQ(outcome.lines[2].warps, 1);
+}
+
+TEST(IndependentBlocks, DoNotPollGlobalMemory) {
+  const auto are_independent = [](const std::string& load) {
+    const std::string text = R"(.version 9.0
+      .target sm_90
+      .address_size 64
+      .global .u32 flag;
+      .entry test() { .reg .b32 %r; )" +
+                             load + ".global.u32 %r, [flag]; ret; }";
+    DeviceMemory memory;
+    Program program(std::make_shared<ptx::Module>(ptx::parse(text, "test.ptx")), memory);
+    return blocks_are_independent(program.kernel("test"), {});
+  };
+  EXPECT_TRUE(are_independent("ld"));
+  for (const char* load : {"ld.volatile", "ld.relaxed.gpu", "ld.acquire.gpu", "ld.cv"})
+    EXPECT_FALSE(are_independent(load)) << load;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ptx/predicates.hpp"
 #include "ptx/verifier.hpp"
 #include "support/align.hpp"
 
@@ -41,13 +42,13 @@ bool add_callees(KernelLayout& layout, const ptx::Module& module, std::size_t fi
       layout.refusals[layout.functions[i]] = error.what();
       continue;
     }
-    for_each_operand(function,
-                     [&](const ptx::Operand& operand, const ptx::Instruction& user, ptx::BlockId) {
-                       if (user.opcode != ptx::Opcode::call || &operand != &user.operands[1])
-                         return;
-                       if (operand.kind == Kind::function) add_function(layout, module, operand.id);
-                       has_indirect_call |= operand.kind != Kind::function;
-                     });
+    for (const ptx::BasicBlock& block : function.blocks) {
+      for (const ptx::Instruction& instruction : block.instructions) {
+        const ptx::FunctionId callee = ptx::direct_callee(instruction);
+        if (callee != ptx::kNone) add_function(layout, module, callee);
+        has_indirect_call |= instruction.opcode == ptx::Opcode::call && callee == ptx::kNone;
+      }
+    }
   }
   return has_indirect_call;
 }

@@ -8,6 +8,7 @@
 #include "engine/run/bulk_store.hpp"
 #include "engine/run/reports.hpp"
 #include "engine/run/services.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -262,12 +263,10 @@ bool Lowering::lower_load() {
   const Type type = instruction_->type();
   const Address from = address(operand(1), instruction_->space);
   const unsigned elements = ptx::elements_of(operand(0)).size() * (type == Type::b128 ? 2 : 1);
-  const bool is_strong = has(Modifier::volatile_) || has(Modifier::relaxed) ||
-                         has(Modifier::acquire) || has(Modifier::cv);
   std::vector<Value> values;
   under_guard([&] {
     values = load(from, element_bytes_of(type), elements);
-    if (is_strong) poll(from, values[0], false);
+    if (ptx::polls(*instruction_)) poll(from, values[0], false);
   });
   order_memory(true);
   assign_data(operand(0), values, type);
