@@ -13,24 +13,17 @@ namespace lanewise::engine {
 
 class Loader {
  public:
-  Loader(std::shared_ptr<const ptx::Module> loaded, DeviceMemory& device_memory,
-         DecodeOptions decode_options)
-      : module(std::move(loaded)),
-        memory(device_memory),
-        options(decode_options),
-        symbols(*module, memory) {}
-
   std::shared_ptr<const ptx::Module> module;
   DeviceMemory& memory;
   DecodeOptions options;
-  Symbols symbols;
+  Symbols symbols{*module, memory};
   std::mutex mutex;
   std::map<std::string, Kernel, std::less<>> kernels;
 };
 
 Program::Program(std::shared_ptr<const ptx::Module> module, DeviceMemory& memory,
                  DecodeOptions options)
-    : loader_(std::make_unique<Loader>(std::move(module), memory, options)) {}
+    : loader_(new Loader{std::move(module), memory, options}) {}
 
 Program::~Program() = default;
 

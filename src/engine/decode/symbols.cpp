@@ -48,20 +48,9 @@ const ptx::Variable& variable_at(const ptx::Module& module, VariableKey key) {
 
 Symbols::Symbols(const ptx::Module& module, DeviceMemory& memory)
     : module_(module), memory_(memory), functions_(next_function_window()) {
-  try {
-    place_variables();
-  } catch (const InputError&) {
-    release();
-    throw;
-  }
+  place_variables();
   find_pointer_targets();
   initialize();
-}
-
-Symbols::~Symbols() { release(); }
-
-void Symbols::release() {
-  for (const std::byte* allocation : allocations_) memory_.release(allocation);
 }
 
 Region Symbols::allocate(const ptx::Variable& variable, std::uint64_t bytes, MemoryKind kind,
@@ -73,7 +62,7 @@ Region Symbols::allocate(const ptx::Variable& variable, std::uint64_t bytes, Mem
         fmt::format("no room for the {} bytes of '{}'", variable.size(), variable.name),
         "make the variable smaller, or use a machine with more memory");
   }
-  allocations_.push_back(begin);
+  allocations_.emplace_back(begin, [&memory = memory_](std::byte* own) { memory.release(own); });
   return {reinterpret_cast<std::uint64_t>(begin), bytes, kind};
 }
 

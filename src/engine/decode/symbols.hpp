@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -36,9 +37,6 @@ class Symbols {
  public:
   // Throws InputError if the variables do not fit.
   Symbols(const ptx::Module& module, DeviceMemory& memory);
-  Symbols(const Symbols&) = delete;
-  Symbols& operator=(const Symbols&) = delete;
-  ~Symbols();
 
   // Gives every variable its initial value.
   void initialize() const;
@@ -60,14 +58,13 @@ class Symbols {
   Region allocate(const ptx::Variable& variable, std::uint64_t bytes, MemoryKind kind,
                   std::size_t alignment);
   std::uint64_t address_of(const ptx::Relocation& relocation, ptx::FunctionId within) const;
-  void release();
 
   const ptx::Module& module_;
   DeviceMemory& memory_;
   std::uint64_t functions_;
   Region constants_;
   std::map<VariableKey, Region> variables_;
-  std::vector<std::byte*> allocations_;
+  std::vector<std::shared_ptr<std::byte>> allocations_;
   std::vector<ptx::FunctionId> pointer_targets_;
 };
 
