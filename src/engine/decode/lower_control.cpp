@@ -172,20 +172,14 @@ void Lowering::store_to_frame(const ptx::Operand& operand, FrameRange range, Typ
     const Type type = element.kind == Kind::reg ? function_.registers[element.id].type
                       : element.is_literal()    ? literal_type
                                                 : Type::b64;
-    if (type == Type::b128) {
-      for (const Value half : data_of(element, type)) {
-        emit_access(Micro::Kind::store, frame_address(range.offset), 8, {}, {half});
-        range.offset += 8;
-      }
-      continue;
+    for (Value value : data_of(element, type)) {
+      if (type == Type::pred)
+        value =
+            apply(Primitive::select_32, {constant(1, Width::b32), constant(0, Width::b32), value});
+      emit_access(Micro::Kind::store, frame_address(range.offset), 8, {},
+                  {resize(value, Width::b64)});
+      range.offset += 8;
     }
-    Value value = source(element, type);
-    if (type == Type::pred)
-      value =
-          apply(Primitive::select_32, {constant(1, Width::b32), constant(0, Width::b32), value});
-    emit_access(Micro::Kind::store, frame_address(range.offset), 8, {},
-                {resize(value, Width::b64)});
-    range.offset += 8;
   }
 }
 
