@@ -109,7 +109,8 @@ void access_fragment(const Call& call, const Storage& storage, Matrix& matrix, b
   move_rows(rows, count, row_bytes, matrix.bytes.data(), is_store);
 }
 
-Rows locate_tiles(const Call& call, unsigned tiles, bool is_store) {
+// Moves the rows that the lanes name between `matrix` and shared memory.
+void access_tiles(const Call& call, unsigned tiles, Matrix& matrix, bool is_store) {
   PerLane<std::uint64_t> addresses;
   const unsigned count = tiles * kTileRows;
   for (unsigned lane = 0; lane < count; ++lane) addresses[lane] = call.argument(kAddress, lane);
@@ -121,7 +122,7 @@ Rows locate_tiles(const Call& call, unsigned tiles, bool is_store) {
            "give the addresses of rows in shared memory"});
   }
   count_wavefronts(call, rows, count, {kTileRowBytes, kTile.bits});
-  return rows;
+  move_rows(rows, count, kTileRowBytes, matrix.bytes.data(), is_store);
 }
 
 // A tile's rows, one after another, are the lanes of a register.
@@ -202,8 +203,7 @@ LANEWISE_SERVICE(load_tiles) {
   const auto form = std::bit_cast<Tiles>(call.argument(kForm, 0));
   const unsigned tiles = call.site.results.size();
   Matrix matrix;
-  move_rows(locate_tiles(call, tiles, false), tiles * kTileRows, kTileRowBytes, matrix.bytes.data(),
-            false);
+  access_tiles(call, tiles, matrix, false);
   for (unsigned row = 0; form.packed_bits != 0 && row < tiles * kTileRows; ++row)
     widen_row(&matrix.bytes[row * kTileRowBytes], form.packed_bits);
   for (unsigned tile = 0; form.transposed == Tiles::Transposed::bytes && tile < tiles; tile += 2) {
@@ -233,8 +233,7 @@ LANEWISE_SERVICE(store_tiles) {
       copy_tile(held.bytes.data(), to, form.transposed == Tiles::Transposed::halves);
     }
   }
-  move_rows(locate_tiles(call, tiles, true), tiles * kTileRows, kTileRowBytes, matrix.bytes.data(),
-            true);
+  access_tiles(call, tiles, matrix, true);
 }
 
 LANEWISE_SERVICE(transpose_tile) {
