@@ -5,7 +5,6 @@
 
 #include "engine/decode/atomic_functions.hpp"
 #include "engine/decode/lower.hpp"
-#include "engine/run/bulk_store.hpp"
 #include "engine/run/reports.hpp"
 #include "engine/run/services.hpp"
 #include "ptx/predicates.hpp"

@@ -1,4 +1,4 @@
-#include "engine/run/bulk_store.hpp"
+// st.bulk, which sets a range of shared memory to zero.
 
 #include <fmt/core.h>
 
@@ -9,6 +9,7 @@
 #include "engine/run/faults.hpp"
 #include "engine/run/reports.hpp"
 #include "engine/run/service.hpp"
+#include "engine/run/services.hpp"
 #include "support/align.hpp"
 
 namespace lanewise::engine::services {

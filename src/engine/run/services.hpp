@@ -27,6 +27,9 @@ void frame_start(LANEWISE_HANDLER_PARAMETERS);
 void grow_stack(LANEWISE_HANDLER_PARAMETERS);
 void restore_stack(LANEWISE_HANDLER_PARAMETERS);
 
+// st.bulk (address, bytes). The address is in the space of the site's access.
+void zero_shared(LANEWISE_HANDLER_PARAMETERS);
+
 // The driver's functions, with their arguments as sources.
 void print(LANEWISE_HANDLER_PARAMETERS);
 void allocate(LANEWISE_HANDLER_PARAMETERS);
