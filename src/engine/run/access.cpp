@@ -15,6 +15,7 @@
 #include "engine/run/service.hpp"
 #include "engine/run/widened_atomics.hpp"
 #include "support/align.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::engine {
 namespace {
@@ -225,11 +226,10 @@ class Request {
   }
 
   std::string what() const {
-    return fmt::format("{} of {} byte{}",
-                       kind_ == AccessKind::load    ? "load"
-                       : kind_ == AccessKind::store ? "store"
-                                                    : "atomic access",
-                       bytes_, bytes_ == 1 ? "" : "s");
+    const char* const noun = kind_ == AccessKind::load    ? "load"
+                             : kind_ == AccessKind::store ? "store"
+                                                          : "atomic access";
+    return fmt::format("{} of {}", noun, counted(bytes_, "byte"));
   }
 
   // A load that is allowed to stray leaves its lane out of the request.

@@ -1,5 +1,6 @@
 #include "engine/run/reports.hpp"
 
+#include "engine/arithmetic/bits.hpp"
 #include "engine/run/grid.hpp"
 #include "engine/run/service.hpp"
 
@@ -16,8 +17,7 @@ void report_register(const Call& call, bool written) {
   RegisterEvent event{guarded_lanes(call), call.site.number, written};
   if (event.lanes == 0) return;
   const ptx::Function& function = call.context.code->module->functions[event.place.function];
-  const unsigned bits = ptx::bits_of(function.registers[event.reg].type);
-  const std::uint64_t kept = bits >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << bits) - 1;
+  const std::uint64_t kept = low_bits(ptx::bits_of(function.registers[event.reg].type));
   for (const unsigned lane : LanesOf{event.lanes})
     event.values[lane] = call.argument(1, lane) & kept;
   call.context.listeners->tell(events::kRegisters, &BlockListener::on_register, event);

@@ -5,6 +5,7 @@
 
 #include "ptx/syntax/words.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::ptx {
 namespace {
@@ -57,11 +58,9 @@ unsigned take_number(std::string_view& text) {
 std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
   std::vector<std::string_view> pieces;
   while (!text.empty()) {
-    std::string_view piece = text.substr(0, text.find(separator));
+    const std::string_view piece = text.substr(0, text.find(separator));
     text.remove_prefix(std::min(text.size(), piece.size() + separator.size()));
-    while (piece.starts_with(' ')) piece.remove_prefix(1);
-    while (piece.ends_with(' ')) piece.remove_suffix(1);
-    if (!piece.empty()) pieces.push_back(piece);
+    if (!trim(piece).empty()) pieces.push_back(trim(piece));
   }
   return pieces;
 }

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "ptx/verify/checks.hpp"
+#include "support/text.hpp"
 
 namespace lanewise::ptx {
 namespace {
@@ -283,11 +284,11 @@ std::optional<Flaw> check_operands(const Site& site, const Form& form) {
   if (given < least || (given > most && !form.more_operands)) {
     const std::size_t bound = given < least ? least : most;
     const bool exact = least == most && !form.more_operands;
-    return Flaw{fmt::format("'{}' takes {}{} operand{}, not {}", mnemonic(instruction),
+    return Flaw{fmt::format("'{}' takes {}{}, not {}", mnemonic(instruction),
                             exact           ? ""
                             : given < least ? "at least "
                                             : "at most ",
-                            bound, bound == 1 ? "" : "s", given),
+                            counted(bound, "operand"), given),
                 given < least ? "add the missing ones" : "remove the extra ones"};
   }
 
