@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cctype>
 #include <cstdio>
-#include <optional>
 #include <string_view>
 
 #include "support/align.hpp"

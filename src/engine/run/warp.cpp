@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
-#include <string_view>
 #include <utility>
 
 #include "engine/run/grid.hpp"

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "support/error.hpp"
 #include "support/typos.hpp"
