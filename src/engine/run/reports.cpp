@@ -1,5 +1,6 @@
 #include "engine/run/reports.hpp"
 
+#include "engine/arithmetic/bits.hpp"
 #include "engine/run/grid.hpp"
 #include "engine/run/service.hpp"
 
@@ -16,8 +17,7 @@ void report_register(const Call& call, bool written) {
   RegisterEvent event{guarded_lanes(call), call.site.number, written};
   if (event.lanes == 0) return;
   const ptx::Function& function = call.context.code->module->functions[event.place.function];
-  const unsigned bits = ptx::bits_of(function.registers[event.reg].type);
-  const std::uint64_t kept = bits >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << bits) - 1;
+  const std::uint64_t kept = low_bits(ptx::bits_of(function.registers[event.reg].type));
   for (const unsigned lane : LanesOf{event.lanes})
     event.values[lane] = call.argument(1, lane) & kept;
   call.context.listeners->tell(events::kRegisters, &BlockListener::on_register, event);
@@ -122,11 +122,13 @@ void report_call(const Context& context, FrameEvent::Kind kind, const Activation
 
 void report_collective(const Context& context, const Site& site, Registers registers,
                        LaneMask lanes, LaneMask served) {
+  // The lanes of a matrix instruction meet as those of a bar.warp.sync do, but order no memory.
+  const bool orders_memory =
+      ptx::instruction_at(*context.code->module, site.place).has(ptx::Modifier::warp);
   for_each_value(registers, site.sources[0], lanes, [&](LaneMask named, LaneMask group) {
     const WarpEvent at{site.place, context.warp->index, group};
-    context.listeners->tell(
-        events::kCollectives, &BlockListener::on_collective,
-        {at, named, (named & served) | group, site.collective == Collective::sync});
+    context.listeners->tell(events::kCollectives, &BlockListener::on_collective,
+                            {at, named, (named & served) | group, orders_memory});
   });
 }
 
