@@ -5,39 +5,32 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/reachable.hpp"
 #include "optimize/fuse/hazards.hpp"
 
 namespace lanewise::optimize {
 
 std::optional<std::vector<BlockId>> blocks_of_arm(const Flow& flow, const Structure& structure,
                                                   BlockId head, BlockId entry) {
+  if (!structure.is_arm(head, entry)) return std::vector<BlockId>{};
   const graph::CycleId loop = structure.nest.innermost[head];
-  const auto may_belong = [&](BlockId id) {
+  std::size_t size = 0;
+  std::set<BlockId> inside = graph::reachable(structure.successors, {entry}, [&](BlockId id) {
     const Block::End end = flow.blocks[id].end;
-    return (end == Block::End::jump || end == Block::End::branch) &&
-           (loop == graph::kNoCycle || structure.nest.contains(loop, id));
-  };
-  std::set<BlockId> inside;
-  std::vector<BlockId> work;
-  if (structure.is_arm(head, entry)) work.push_back(entry);
-  while (!work.empty()) {
-    const BlockId id = work.back();
-    work.pop_back();
-    if (!structure.dominators.dominates(entry, id) || !may_belong(id) || !inside.insert(id).second)
-      continue;
-    if (inside.size() > kMaxArmBlocks) return std::nullopt;
-    work.insert(work.end(), structure.successors[id].begin(), structure.successors[id].end());
-  }
+    return structure.dominators.dominates(entry, id) &&
+           (end == Block::End::jump || end == Block::End::branch) &&
+           (loop == graph::kNoCycle || structure.nest.contains(loop, id)) &&
+           ++size <= kMaxArmBlocks;
+  });
+  if (size > kMaxArmBlocks) return std::nullopt;
   // What a table or the rest of the loop can jump into is no part of it.
-  for (std::size_t before = 0; before != inside.size();) {
-    before = inside.size();
-    for (auto block = inside.begin(); block != inside.end();) {
-      const bool closed = std::ranges::all_of(structure.predecessors[*block], [&](BlockId from) {
-        return inside.contains(from) || (from == head && *block == entry);
-      });
-      block = closed && inside.contains(entry) ? std::next(block) : inside.erase(block);
-    }
-  }
+  const auto is_open = [&](BlockId id) {
+    return !inside.contains(entry) ||
+           std::ranges::any_of(structure.predecessors[id], [&](BlockId from) {
+             return !inside.contains(from) && (from != head || id != entry);
+           });
+  };
+  while (std::erase_if(inside, is_open) != 0) continue;
   std::vector<BlockId> blocks(inside.begin(), inside.end());
   std::ranges::sort(blocks, {}, [&](BlockId id) { return structure.rank[id]; });
   return blocks;
@@ -182,9 +175,8 @@ BlockId choose_main_exit(const Structure& structure, BlockId head, const Arm& ar
 std::vector<BlockId> find_spine(const Structure& structure, const Arm& arm) {
   BlockId last = kNone;
   for (const BlockId from : structure.predecessors[arm.main_exit]) {
-    if (!arm.holds(from)) continue;
-    if (last == kNone) last = from;
-    while (!structure.dominators.dominates(last, from)) last = structure.dominators.parent(last);
+    if (arm.holds(from))
+      last = last == kNone ? from : structure.dominators.common_dominator(last, from);
   }
   std::vector<BlockId> spine;
   for (; arm.holds(last); last = structure.dominators.parent(last)) {

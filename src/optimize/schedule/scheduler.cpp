@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analysis/contraction.hpp"
+#include "graph/reachable.hpp"
 #include "ptx/opcodes.hpp"
 #include "ptx/predicates.hpp"
 #include "transform/builder.hpp"
@@ -30,20 +31,17 @@ bool is_movable(const Instruction& instruction) {
 // An instruction with all that it depends on in its block, in order, if those can leave the block.
 std::vector<std::uint32_t> slice_of(const ptx::Function& kernel, std::span<const Instruction> code,
                                     const Dependences& dependences, std::uint32_t load) {
-  std::set<std::uint32_t> slice{load};
-  for (std::vector<std::uint32_t> work{load}; !work.empty();) {
-    const std::uint32_t at = work.back();
-    work.pop_back();
-    const Instruction& instruction = code[at];
-    const ptx::Effects effects = ptx::effects_of(instruction);
-    if (is_wall(kernel, instruction) || effects.writes_memory || effects.reads_carry ||
-        effects.writes_carry || analysis::is_product(instruction) ||
-        analysis::is_sum(instruction) || slice.size() > kMostCompanions)
-      return {};
-    for (const std::uint32_t before : dependences[at]) {
-      if (slice.insert(before).second) work.push_back(before);
-    }
-  }
+  std::size_t size = 0;
+  bool is_held = false;
+  const std::set<std::uint32_t> slice =
+      graph::reachable(dependences, {load}, [&](std::uint32_t at) {
+        const ptx::Effects effects = ptx::effects_of(code[at]);
+        is_held |= is_wall(kernel, code[at]) || effects.writes_memory || effects.reads_carry ||
+                   effects.writes_carry || analysis::is_product(code[at]) ||
+                   analysis::is_sum(code[at]) || ++size > kMostCompanions;
+        return !is_held;
+      });
+  if (is_held) return {};
   return {slice.begin(), slice.end()};
 }
 
