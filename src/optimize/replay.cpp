@@ -15,9 +15,8 @@ constexpr std::uint64_t kAlignment = 256;  // cudaMalloc's
 
 }  // namespace
 
-Replay::Replay(std::shared_ptr<const ptx::Module> module, const profile::CapturedLaunch& captured,
-               engine::DecodeOptions options)
-    : program_(std::move(module), memory_, options),
+Replay::Replay(std::shared_ptr<const ptx::Module> module, const profile::CapturedLaunch& captured)
+    : program_(std::move(module), memory_),
       kernel_(&program_.kernel(captured.kernel)),
       parameters_(captured.parameters) {
   if (parameters_.size() < kernel_->parameter_bytes) {
@@ -25,12 +24,13 @@ Replay::Replay(std::shared_ptr<const ptx::Module> module, const profile::Capture
         {}, fmt::format("{} takes {} bytes of parameters, and its launch has {}",
                         plain_name(captured.kernel), kernel_->parameter_bytes, parameters_.size()));
   }
+  std::vector<std::uint64_t> addresses;
   for (const profile::CapturedRegion& region : captured.regions) {
-    places_.push_back(place(region));
+    addresses.push_back(places_.emplace_back(place(region)).begin);
     names_.push_back(region.variable);
   }
-  for (std::size_t index = 0; index < places_.size(); ++index) fill(captured, index);
-  relocate(captured, captured.parameter_pointers, parameters_.data());
+  for (std::size_t index = 0; index < places_.size(); ++index) fill(captured, index, addresses);
+  move_pointers(captured, captured.parameter_pointers, addresses, parameters_.data());
   launch_.grid = captured.grid;
   launch_.block = captured.block;
   launch_.dynamic_shared_bytes = captured.dynamic_shared_bytes;
@@ -57,7 +57,8 @@ engine::Region Replay::place(const profile::CapturedRegion& region) {
   return {reinterpret_cast<std::uint64_t>(begin) + skew, region.place.size, region.place.kind};
 }
 
-void Replay::fill(const profile::CapturedLaunch& captured, std::size_t index) {
+void Replay::fill(const profile::CapturedLaunch& captured, std::size_t index,
+                  const std::vector<std::uint64_t>& addresses) {
   const profile::CapturedRegion& region = captured.regions[index];
   auto* bytes = reinterpret_cast<std::byte*>(places_[index].begin);
 
@@ -73,17 +74,8 @@ void Replay::fill(const profile::CapturedLaunch& captured, std::size_t index) {
     }
   }
   std::ranges::copy(*region.bytes, bytes);
-  relocate(captured, region.pointers, bytes);
+  move_pointers(captured, region.pointers, addresses, bytes);
   for (const auto& [offset, address] : kept) std::ranges::copy(address, bytes + offset);
-}
-
-void Replay::relocate(const profile::CapturedLaunch& captured,
-                      const std::vector<profile::CapturedPointer>& pointers,
-                      std::byte* bytes) const {
-  std::vector<std::uint64_t> addresses;
-  if (!pointers.empty())
-    std::ranges::transform(places_, std::back_inserter(addresses), &engine::Region::begin);
-  move_pointers(captured, pointers, addresses, bytes);
 }
 
 void move_pointers(const profile::CapturedLaunch& captured,

@@ -32,8 +32,7 @@ void move_pointers(const profile::CapturedLaunch& captured,
 class Replay {
  public:
   // Throws InputError if the kernel cannot run, or takes more parameters than the launch has.
-  Replay(std::shared_ptr<const ptx::Module> module, const profile::CapturedLaunch& captured,
-         engine::DecodeOptions options = {});
+  Replay(std::shared_ptr<const ptx::Module> module, const profile::CapturedLaunch& captured);
 
   // For callers that run it themselves. The launch has one host thread, so that even a kernel with
   // races repeats.
@@ -47,9 +46,8 @@ class Replay {
 
  private:
   engine::Region place(const profile::CapturedRegion& region);
-  void fill(const profile::CapturedLaunch& captured, std::size_t index);
-  void relocate(const profile::CapturedLaunch& captured,
-                const std::vector<profile::CapturedPointer>& pointers, std::byte* bytes) const;
+  void fill(const profile::CapturedLaunch& captured, std::size_t index,
+            const std::vector<std::uint64_t>& addresses);
 
   engine::DeviceMemory memory_;
   engine::Program program_;

@@ -90,7 +90,7 @@ class LoadedLaunch {
       places_.push_back(place(module, region));
     for (std::size_t at = 0; at < places_.size(); ++at)
       upload(module, at, *reference.outcome().regions[at].bytes != *launch_.regions[at].bytes);
-    relocate(launch_.parameter_pointers, parameters_);
+    move_pointers(launch_, launch_.parameter_pointers, places_, parameters_.data());
 
     const ptx::Function& kernel = module.functions[*find_function(module, launch_.kernel)];
     std::uint64_t offset = 0;
@@ -174,11 +174,6 @@ class LoadedLaunch {
     return address;
   }
 
-  void relocate(const std::vector<profile::CapturedPointer>& pointers,
-                std::vector<std::byte>& bytes) const {
-    move_pointers(launch_, pointers, places_, bytes.data());
-  }
-
   void upload(const ptx::Module& module, std::size_t index, bool is_written) {
     const profile::CapturedRegion& region = launch_.regions[index];
     const ptx::Variable* variable = variable_of(module, region);
@@ -190,7 +185,7 @@ class LoadedLaunch {
         (variable != nullptr && std::ranges::any_of(variable->relocations, names_function)))
       return;
     std::vector<std::byte> bytes = *region.bytes;
-    relocate(region.pointers, bytes);
+    move_pointers(launch_, region.pointers, places_, bytes.data());
     LANEWISE_DRIVER(driver_, cuMemcpyHtoD)(places_[index], bytes.data(), bytes.size());
     if (!is_written) return;
     backups_.emplace_back(index, allocate(bytes.size()));
