@@ -11,19 +11,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The target may include the header that is being made again. Its opening words tell it from a
-// header of the user's own.
-void claim_text(const fs::path& path, std::string_view text) {
+void claim_file(const fs::path& path, std::string_view bytes) {
   constexpr std::size_t kOpening = 30;
   if (path.extension() == ".ptx") return claim_output(path, Format::ptx);
-  if (fs::is_regular_file(path) && read_file(path).starts_with(text.substr(0, kOpening)))
-    return claim_update(path);
-  claim_output(path);
-}
-
-// The table of --table may be the very one that is written, but is not lost to another.
-void claim_table(const fs::path& path, const Table& table) {
-  if (is_input(path) && read_file(path) == table_bytes(table)) return claim_update(path);
+  // The table of --table may be the very one that is written, but is not lost to another. The
+  // target may include the header that is being made again, whose opening words tell it from a
+  // header of the user's own.
+  const bool is_ours =
+      path.extension() == ".table"
+          ? is_input(path) && read_file(path) == bytes
+          : fs::is_regular_file(path) && read_file(path).starts_with(bytes.substr(0, kOpening));
+  if (is_ours) return claim_update(path);
   claim_output(path);
 }
 
@@ -42,25 +40,20 @@ std::vector<std::string> write_files(const fs::path& folder, const Study& study,
   const Way* device = study.on_device();
   const Trial& trial =
       device != nullptr && device->best ? device->best_trial() : study.ways[0].trials[0];
-  std::vector<NamedText> texts = runtime_headers();
-  texts.insert(texts.begin(),
+  std::vector<NamedText> files = runtime_headers();
+  files.insert(files.begin(),
                {header_name(study), cuda_header(study.code, digest, trial.window, trial.spread)});
-  texts.push_back({study.code.stem + "_regroup.ptx", ptx::print(study.code.module)});
-  std::vector<const Way*> with_tables;
-  std::vector<std::string> names;
-  names.reserve(texts.size());
-  for (const auto& [name, text] : texts) names.push_back(name);
+  files.push_back({study.code.stem + "_regroup.ptx", ptx::print(study.code.module)});
   for (const Way& way : study.ways) {
-    if (way.kind != Way::Kind::method || !way.best) continue;
-    with_tables.push_back(&way);
-    names.push_back(table_name(study, way));
+    if (way.kind == Way::Kind::method && way.best)
+      files.push_back({table_name(study, way), table_bytes(way.table)});
   }
-  for (const auto& [name, text] : texts) claim_text(folder / name, text);
-  for (const Way* way : with_tables) claim_table(folder / table_name(study, *way), way->table);
-
-  for (const auto& [name, text] : texts) write_output(folder / name, text);
-  for (const Way* way : with_tables)
-    write_output(folder / table_name(study, *way), table_bytes(way->table));
+  std::vector<std::string> names;
+  for (const auto& [name, bytes] : files) {
+    claim_file(folder / name, bytes);
+    names.push_back(name);
+  }
+  for (const auto& [name, bytes] : files) write_output(folder / name, bytes);
   return names;
 }
 
