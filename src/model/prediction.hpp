@@ -106,4 +106,9 @@ struct Prediction {
   double power_w() const { return time_us > 0 ? energy_uj / time_us : 0; }
 };
 
+// Those that add up over launches.
+inline constexpr std::array kSummedFigures{
+    &Prediction::time_us, &Prediction::energy_uj, &Prediction::machine_instructions,
+    &Prediction::flops,   &Prediction::l2_bytes,  &Prediction::dram_bytes};
+
 }  // namespace lanewise::model

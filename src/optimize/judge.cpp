@@ -15,19 +15,6 @@
 #include "sass/compile.hpp"
 
 namespace lanewise::optimize {
-namespace {
-
-void add(model::Prediction& sum, const model::Prediction& launch, double weight) {
-  sum.time_us += weight * launch.time_us;
-  sum.energy_uj += weight * launch.energy_uj;
-  sum.machine_instructions += weight * launch.machine_instructions;
-  sum.flops += weight * launch.flops;
-  sum.l2_bytes += weight * launch.l2_bytes;
-  sum.dram_bytes += weight * launch.dram_bytes;
-  sum.launches += static_cast<std::uint64_t>(weight);
-}
-
-}  // namespace
 
 Judge::Judge(const model::Device& device, const ptx::Module& module, ptx::FunctionId kernel,
              std::vector<profile::CapturedLaunch> launches, std::uint64_t launch_count)
@@ -87,8 +74,11 @@ model::Prediction Judge::price(const ptx::Function& version) const {
   }
   model::Prediction sum = launches[heaviest];
   sum.launches = 1;
-  for (std::size_t at = 0; at < launches.size(); ++at)
-    add(sum, launches[at], weights_[at] - (at == heaviest ? 1 : 0));
+  for (std::size_t at = 0; at < launches.size(); ++at) {
+    const double weight = weights_[at] - (at == heaviest ? 1 : 0);
+    for (const auto figure : model::kSummedFigures) sum.*figure += weight * (launches[at].*figure);
+    sum.launches += static_cast<std::uint64_t>(weight);
+  }
   return sum;
 }
 

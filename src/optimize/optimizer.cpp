@@ -20,10 +20,7 @@ std::string line_of(const ptx::Module& module, const ptx::Function& kernel,
 // The replayed launches are only some, so the figures of all launches change in proportion.
 model::Prediction scaled(const model::Prediction& all, const model::Prediction& before,
                          model::Prediction after) {
-  using model::Prediction;
-  for (double Prediction::* figure :
-       {&Prediction::time_us, &Prediction::energy_uj, &Prediction::machine_instructions,
-        &Prediction::flops, &Prediction::l2_bytes, &Prediction::dram_bytes}) {
+  for (const auto figure : model::kSummedFigures) {
     if (before.*figure > 0) after.*figure *= all.*figure / before.*figure;
   }
   after.launches = all.launches;
