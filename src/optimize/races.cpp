@@ -46,9 +46,7 @@ bool is_private(const Instruction& instruction) {
 }
 
 // What a call does is taken to be what any device function does.
-ptx::Effects shared_effects(const ptx::Module& module, const Instruction& instruction) {
-  if (instruction.opcode != Opcode::call)
-    return is_private(instruction) ? ptx::Effects{} : ptx::effects_of(instruction);
+ptx::Effects effects_of_calls(const ptx::Module& module) {
   const auto any_does = [&](bool ptx::Effects::* effect) {
     return std::ranges::any_of(module.functions, [&](const ptx::Function& function) {
       return !function.is_kernel && analysis::holds(function, [&](const Instruction& inner) {
@@ -82,13 +80,13 @@ Races::Races(const ptx::Module& module, ptx::FunctionId kernel, const analysis::
       aliases_(module_ssa_, kernel, assertion),
       depends_on_x_alone_(depends_on_x_alone(module, module.functions[kernel])),
       accesses_(ssa_.flow.nodes.size()) {
-  const ptx::Effects of_call = shared_effects(module, {.opcode = Opcode::call});
+  const ptx::Effects of_call = effects_of_calls(module);
   for (const analysis::Step& step : ssa_.steps) {
     if (step.kind != analysis::StepKind::instruction) continue;
     const Instruction& instruction = ssa_.instruction_of(step);
     const ptx::Effects effects =
-        instruction.opcode == Opcode::call ? of_call : shared_effects(module, instruction);
-    if (!effects.reads_memory && !effects.writes_memory) continue;
+        instruction.opcode == Opcode::call ? of_call : ptx::effects_of(instruction);
+    if (is_private(instruction) || (!effects.reads_memory && !effects.writes_memory)) continue;
     accesses_[step.node].push_back({&instruction, step.node, effects.writes_memory,
                                     is_plain_access(instruction) || is_atomic(instruction)
                                         ? aliases_.at(ssa_.flow.nodes[step.node].block, step.index)
