@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 #include <map>
 
@@ -41,10 +40,7 @@ DryRun ask_nvcc(std::vector<std::string> command) {
     if (!line.starts_with("#$ ")) continue;
     const std::size_t equals = line.find('=');
     const std::string_view name = line.substr(3, equals - 3);
-    const auto is_name = [](unsigned char letter) {
-      return std::isalnum(letter) != 0 || letter == '_';
-    };
-    if (equals != std::string_view::npos && std::ranges::all_of(name, is_name)) {
+    if (equals != std::string_view::npos && std::ranges::all_of(name, is_word_character)) {
       run.variables[std::string(name)] = line.substr(equals + 1);
       run.variable_lines.append(line).append("\n");
     } else if (line.starts_with("#$ ptxas ") || line.starts_with("#$ fatbinary ")) {

@@ -1,7 +1,6 @@
 #include "sass/operands.hpp"
 
 #include <bit>
-#include <charconv>
 
 #include "support/text.hpp"
 
@@ -15,9 +14,7 @@ constexpr unsigned kFilePredicates = 7;
 // 0 unless it is a number below 1,000, which keeps a damaged listing's widths small.
 unsigned small_number(std::string_view text) {
   unsigned value = 0;
-  const char* const first = text.data();  // NOLINT(bugprone-suspicious-stringview-data-usage)
-  std::from_chars(first, first + text.size(), value);
-  return value < 1000 ? value : 0;
+  return parse_number(text, value) && value < 1000 ? value : 0;
 }
 
 // An instruction may end with a mask, of channels or of predicates.

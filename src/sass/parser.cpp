@@ -135,10 +135,8 @@ class ListingParser {
   explicit ListingParser(const std::string& name) : name_(name) {}
 
   Listing parse(std::string_view text) {
-    while (!text.empty()) {
-      const std::size_t end = std::min(text.find('\n'), text.size());
-      line_ = trim(text.substr(0, end));
-      text.remove_prefix(std::min(end + 1, text.size()));
+    for (const std::string_view line : split(text, '\n')) {
+      line_ = trim(line);
       parse_line(line_);
     }
     finish_section();
