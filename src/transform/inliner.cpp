@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/holds.hpp"
+#include "ptx/predicates.hpp"
 #include "ptx/signature.hpp"
 #include "transform/builder.hpp"
 #include "transform/registers.hpp"
@@ -62,10 +63,10 @@ class Inliner {
   }
 
   bool inlines(const Instruction& code) const {
-    if (code.opcode != Opcode::call || code.operands[1].kind != Kind::function) return false;
-    const FunctionId id = code.operands[1].id;
-    return module_.functions[id].is_defined() && wanted_(id) && size_ < kMaxInlinedInstructions &&
-           stack_.size() < kMaxInlinedDepth && std::ranges::count(stack_, id) == 0 &&
+    const FunctionId id = direct_callee(code);
+    return id != ptx::kNone && module_.functions[id].is_defined() && wanted_(id) &&
+           size_ < kMaxInlinedInstructions && stack_.size() < kMaxInlinedDepth &&
+           std::ranges::count(stack_, id) == 0 &&
            !analysis::holds(
                module_.functions[id],
                [](const Instruction& each) { return each.opcode == Opcode::alloca; });

@@ -32,11 +32,6 @@ void mirror(Modifier& comparison) {
   }
 }
 
-Type twice_as_wide(Type type) {
-  const bool is_short = ptx::bits_of(type) == 16;
-  return is_short ? Type::b32 : Type::b64;
-}
-
 }  // namespace
 
 std::optional<Instruction> swapped(Instruction instruction) {
@@ -105,13 +100,14 @@ Type type_of_literal(const Instruction& instruction, std::size_t operand) {
   if (!has_literals || ptx::is_packed(type) || ptx::bits_of(type) > 64) return Type::none;
   switch (instruction.opcode) {
     case Opcode::mad:
-      return operand == 3 && instruction.has(Modifier::wide) ? twice_as_wide(type) : type;
+      if (operand != 3 || !instruction.has(Modifier::wide)) return type;
+      return ptx::bits_of(type) == 16 ? Type::b32 : Type::b64;
     case Opcode::shl:
     case Opcode::shr: return operand == 2 ? Type::u32 : type;
     case Opcode::bfe: return operand >= 2 ? Type::u32 : type;
     case Opcode::setp:
     case Opcode::selp: return operand == 3 ? Type::pred : type;
-    case Opcode::st: return operand == 1 ? type : Type::none;
+    case Opcode::st:
     case Opcode::red: return operand == 1 ? type : Type::none;
     case Opcode::atom: return operand == 2 ? type : Type::none;
     // ptxas turns a division by a constant into something far cheaper.

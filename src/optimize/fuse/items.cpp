@@ -9,6 +9,7 @@
 #include "optimize/fuse/bundles.hpp"
 #include "optimize/fuse/forms.hpp"
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 #include "transform/rounding.hpp"
 
 namespace lanewise::optimize {
@@ -36,7 +37,7 @@ bool is_harmless(const ptx::Module& module, const Instruction& instruction) {
   if (instruction.opcode == Opcode::ld && !ptx::effects_of(instruction).ordered) {
     const Operand& address = instruction.operands[1];
     if (instruction.space == ptx::Space::param) return address.kind == Kind::variable;
-    const std::uint64_t bytes = ptx::bytes_of(instruction.type()) * instruction.vector_width();
+    const std::uint64_t bytes = access_bytes(instruction);
     return instruction.space == ptx::Space::constant && address.kind == Kind::module_variable &&
            address.value >= 0 && address.value % bytes == 0 &&
            address.value + bytes <= module.variables[address.id].size();
