@@ -70,8 +70,7 @@ std::vector<double> warp_frequencies(const ptx::Module& module, ptx::FunctionId 
 
 }  // namespace
 
-Prediction estimate(const Device& device, const ptx::Module& module, ptx::FunctionId kernel,
-                    const Options& options) {
+Prediction estimate(const Device& device, const ptx::Module& module, ptx::FunctionId kernel) {
   const ptx::Extent block = block_of(module.functions[kernel]);
   profile::LaunchShape shape{.grid = {kBlocksPerSm * device.sm_count},
                              .block = {block[0], block[1], block[2]},
@@ -99,7 +98,7 @@ Prediction estimate(const Device& device, const ptx::Module& module, ptx::Functi
         add_traffic(divergence, {id, b, i}, counts.instructions[i]);
     }
   }
-  Prediction prediction = predict(device, module, counted, options);
+  Prediction prediction = predict(device, module, counted);
   prediction.validation.clear();
   prediction.notes = {"estimated from the code alone, for a made-up launch that fills the GPU"};
   return prediction;

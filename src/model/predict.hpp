@@ -30,7 +30,6 @@ Prediction predict(const Subject& subject, const Options& options = {});
 
 // The same where nothing has run, from static block frequencies and the divergence analysis, for a
 // launch that fills the GPU. Its figures serve only to compare versions of one kernel.
-Prediction estimate(const Device& device, const ptx::Module& module, ptx::FunctionId kernel,
-                    const Options& options = {});
+Prediction estimate(const Device& device, const ptx::Module& module, ptx::FunctionId kernel);
 
 }  // namespace lanewise::model

@@ -17,6 +17,18 @@ double soft_maximum(std::initializer_list<double> values, double exponent) {
   return largest * std::pow(sum, 1 / exponent);
 }
 
+// Cycles of one SM for each unit of `use`, when so many SMs share L2 and DRAM.
+PerResource cycles_per_use(const Device& device, double sms, double clock_mhz) {
+  const Rates& rates = device.rates;
+  PerResource price;
+  price.fill(1);
+  price[Bound::l2] = std::max(1 / rates.l2_bytes_per_sm_cycle, sms / rates.l2_bytes_per_cycle);
+  price[Bound::dram] =
+      sms * clock_mhz * 1e6 / (device.memory_bytes_per_second() * rates.dram_efficiency);
+  price[Bound::atomics] = sms;
+  return price;
+}
+
 struct GroupCycles {
   double arithmetic = 0;
   double near_memory = 0;
@@ -161,17 +173,6 @@ double latency_of(const std::vector<Phase>& phases) {
 }
 
 }  // namespace
-
-PerResource cycles_per_use(const Device& device, double sms, double clock_mhz) {
-  const Rates& rates = device.rates;
-  PerResource price;
-  price.fill(1);
-  price[Bound::l2] = std::max(1 / rates.l2_bytes_per_sm_cycle, sms / rates.l2_bytes_per_cycle);
-  price[Bound::dram] =
-      sms * clock_mhz * 1e6 / (device.memory_bytes_per_second() * rates.dram_efficiency);
-  price[Bound::atomics] = sms;
-  return price;
-}
 
 BlockCost block_cost(const Subject& subject, const std::vector<InstructionDemand>& demands,
                      const std::vector<double>& intervals, const profile::LaunchSample* sample,

@@ -42,7 +42,4 @@ struct LaunchTime {
 LaunchTime launch_time(const Device& device, const BlockCost& block, double blocks,
                        double clock_mhz);
 
-// Cycles of one SM for each unit of `use`, when so many SMs share L2 and DRAM.
-PerResource cycles_per_use(const Device& device, double sms, double clock_mhz);
-
 }  // namespace lanewise::model

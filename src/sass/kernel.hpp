@@ -61,11 +61,9 @@ struct Control {
   static constexpr unsigned kScoreboards = 6;
 
   std::uint8_t stall = 1;                     // cycles until the warp's next instruction
-  bool yields = false;                        // the scheduler should prefer another warp
   std::uint8_t result_board = kScoreboards;   // busy until the result is there; none if too high
   std::uint8_t operand_board = kScoreboards;  // busy until the operands have been read
   std::uint8_t waits = 0;                     // a bit for each scoreboard that must be free
-  std::uint8_t reuse = 0;                     // a bit for each source kept in the reuse cache
 };
 
 struct Instruction {

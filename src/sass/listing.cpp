@@ -47,7 +47,7 @@ Control control_at(const toolchain::Bytes& code, std::uint64_t offset) {
   const auto field = [&](int first, int width) {
     return static_cast<std::uint8_t>(bits >> first & ((1U << width) - 1));
   };
-  return {field(0, 4), field(4, 1) == 0, field(5, 3), field(8, 3), field(11, 6), field(17, 4)};
+  return {field(0, 4), field(5, 3), field(8, 3), field(11, 6)};
 }
 
 // Adds what the cubin says about its code and the listing does not.

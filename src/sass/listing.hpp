@@ -13,8 +13,8 @@ struct Listing {
   std::vector<ptx::Origin> origins;
 };
 
-// The output of `nvdisasm -c`, without what only the cubin knows: control codes, lines, parameters
-// and literals. A line that cannot be read is an InputError at `name`.
+// The output of `nvdisasm -c`, without what only the cubin knows: the architecture, control codes,
+// lines, parameters and literals. A line that cannot be read is an InputError at `name`.
 Listing parse_listing(std::string_view text, const std::string& name);
 
 // The chosen kernels (all, without `wanted`) and every device function, or nothing if no kernel is

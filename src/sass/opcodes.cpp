@@ -8,7 +8,7 @@ const OpcodeInfo& info_of(Opcode opcode) {
   using enum Effect::Bits;
   static constexpr OpcodeInfo kRows[] = {
 #define OPCODE(name, pipe, latency, operands, path, effects, flops, operation) \
-  {#name, Pipe::pipe, Latency::latency, operands, Path::path, effects, flops},
+  {Pipe::pipe, Latency::latency, operands, Path::path, effects, flops},
 #include "sass/opcodes.def"
       {.operands = "p1p:1"},  // Opcode::UNKNOWN, in the form that most instructions have
   };

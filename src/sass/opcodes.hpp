@@ -57,7 +57,6 @@ struct Effect {
 };
 
 struct OpcodeInfo {
-  std::string_view name;
   Pipe pipe = Pipe::none;
   Latency latency = Latency::variable;
   std::string_view operands;

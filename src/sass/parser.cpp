@@ -150,13 +150,7 @@ class ListingParser {
   }
 
   void parse_line(std::string_view line) {
-    if (consume(line, ".target")) {
-      line = trim(line);
-      consume(line, "sm_");
-      listing_.architecture =
-          parse_number<std::uint32_t>(line.substr(0, line.find_first_not_of("0123456789")))
-              .value_or(0);
-    } else if (consume(line, ".section\t") || consume(line, ".section ")) {
+    if (consume(line, ".section\t") || consume(line, ".section ")) {
       finish_section();
       std::string_view section = next_word(line);
       if (consume(section, ".text.")) section_ = Section{.name = std::string(section)};
