@@ -135,10 +135,8 @@ class ListingParser {
   explicit ListingParser(const std::string& name) : name_(name) {}
 
   Listing parse(std::string_view text) {
-    while (!text.empty()) {
-      const std::size_t end = std::min(text.find('\n'), text.size());
-      line_ = trim(text.substr(0, end));
-      text.remove_prefix(std::min(end + 1, text.size()));
+    for (const std::string_view line : split(text, '\n')) {
+      line_ = trim(line);
       parse_line(line_);
     }
     finish_section();
@@ -152,13 +150,7 @@ class ListingParser {
   }
 
   void parse_line(std::string_view line) {
-    if (consume(line, ".target")) {
-      line = trim(line);
-      consume(line, "sm_");
-      listing_.architecture =
-          parse_number<std::uint32_t>(line.substr(0, line.find_first_not_of("0123456789")))
-              .value_or(0);
-    } else if (consume(line, ".section\t") || consume(line, ".section ")) {
+    if (consume(line, ".section\t") || consume(line, ".section ")) {
       finish_section();
       std::string_view section = next_word(line);
       if (consume(section, ".text.")) section_ = Section{.name = std::string(section)};
