@@ -3,7 +3,7 @@
 set(LANEWISE_COMMON_HEADERS
   <algorithm> <array> <atomic> <bit> <cctype> <charconv> <chrono> <cmath> <cstdint> <cstdio>
   <cstdlib> <cstring> <deque> <filesystem> <functional> <limits> <map> <memory> <mutex> <numeric>
-  <optional> <set> <span> <string> <string_view> <tuple> <unordered_map> <utility> <variant>
+  <optional> <ranges> <set> <span> <string> <string_view> <tuple> <unordered_map> <utility> <variant>
   <vector> <fmt/core.h>)
 
 # Clang cannot share one among targets that differ in optimisation or visibility.

@@ -9,9 +9,7 @@ namespace lanewise::analysis {
 
 template <class Predicate>
 bool holds(const ptx::Function& function, const Predicate& is_wanted) {
-  return std::ranges::any_of(function.blocks, [&](const ptx::BasicBlock& block) {
-    return std::ranges::any_of(block.instructions, is_wanted);
-  });
+  return std::ranges::any_of(instructions_of(function), is_wanted);
 }
 
 template <class Predicate>

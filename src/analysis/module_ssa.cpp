@@ -34,11 +34,9 @@ std::vector<ptx::FunctionId> find_address_taken(const ptx::Module& module) {
   note_initializers(module.variables);
   for (const ptx::Function& function : module.functions) {
     note_initializers(function.variables);
-    for (const ptx::BasicBlock& block : function.blocks) {
-      for (const ptx::Instruction& instruction : block.instructions) {
-        if (instruction.opcode != ptx::Opcode::call)
-          std::ranges::for_each(instruction.operands, note);
-      }
+    for (const ptx::Instruction& instruction : instructions_of(function)) {
+      if (instruction.opcode != ptx::Opcode::call)
+        std::ranges::for_each(instruction.operands, note);
     }
   }
   return {found.begin(), found.end()};

@@ -259,12 +259,10 @@ PointsTo::PointsTo(const ptx::Module& module, const CallContexts& contexts)
           contexts, Pointer::unknown(),
           [&](const auto&... at) { return Rules(module, at...).result(); })) {
   for (const CallContext& context : contexts.all) {
-    for (const ptx::BasicBlock& block : context.ssa.function.blocks) {
-      for (const ptx::Instruction& code : block.instructions) {
-        if (code.opcode == ptx::Opcode::cvta && !code.has(ptx::Modifier::to))
-          exposed_ |= memory_of(code.space);
-        if (runs_unknown_code(module, code)) exposed_ |= kShared | kLocal;
-      }
+    for (const ptx::Instruction& code : instructions_of(context.ssa.function)) {
+      if (code.opcode == ptx::Opcode::cvta && !code.has(ptx::Modifier::to))
+        exposed_ |= memory_of(code.space);
+      if (runs_unknown_code(module, code)) exposed_ |= kShared | kLocal;
     }
   }
 }

@@ -46,19 +46,17 @@ Storage::Storage(const ptx::Function& function) : function_(function) {
   for (const ptx::Operand& parameter : function.parameters) {
     if (parameter.kind == Kind::variable) untracked[parameter.id] = function.is_kernel;
   }
-  for (const ptx::BasicBlock& block : function_.blocks) {
-    for (const ptx::Instruction& instruction : block.instructions) {
-      if (carry_ == ptx::kNone && instruction.has(ptx::Modifier::cc)) {
-        carry_ = widths_.size();
-        widths_.push_back(1);
-      }
-      if (named_parameter(instruction) != nullptr) {
-        for (unsigned i = 0; i < instruction.vector_width(); ++i) fields_[key_of(instruction, i)];
-        continue;
-      }
-      for (const ptx::Operand& operand : instruction.operands) {
-        if (operand.kind == Kind::variable) untracked[operand.id] = true;
-      }
+  for (const ptx::Instruction& instruction : instructions_of(function_)) {
+    if (carry_ == ptx::kNone && instruction.has(ptx::Modifier::cc)) {
+      carry_ = widths_.size();
+      widths_.push_back(1);
+    }
+    if (named_parameter(instruction) != nullptr) {
+      for (unsigned i = 0; i < instruction.vector_width(); ++i) fields_[key_of(instruction, i)];
+      continue;
+    }
+    for (const ptx::Operand& operand : instruction.operands) {
+      if (operand.kind == Kind::variable) untracked[operand.id] = true;
     }
   }
   std::erase_if(fields_, [&](const auto& field) { return untracked[std::get<0>(field.first)]; });

@@ -61,17 +61,15 @@ std::string shape_text(std::uint32_t x, std::uint32_t y, std::uint32_t z) {
 bool reaches_other_blocks(const ptx::Module& module, const ptx::Function& function) {
   std::vector<bool> is_read(function.registers.size());
   std::vector<ptx::RegisterId> fetched;
-  for (const ptx::BasicBlock& block : function.blocks) {
-    for (const ptx::Instruction& instruction : block.instructions) {
-      for (const ptx::RegisterId reg : registers_read(instruction)) is_read[reg] = true;
-      const bool may_be_global =
-          instruction.space == ptx::Space::global || instruction.space == ptx::Space::generic;
-      if (instruction.opcode == ptx::Opcode::atom && may_be_global)
-        std::ranges::copy(registers_written(instruction), std::back_inserter(fetched));
-      if (instruction.opcode == ptx::Opcode::ld && may_be_global && ptx::polls(instruction))
-        return true;
-      if (ptx::is_printf(module, instruction)) return true;
-    }
+  for (const ptx::Instruction& instruction : instructions_of(function)) {
+    for (const ptx::RegisterId reg : registers_read(instruction)) is_read[reg] = true;
+    const bool may_be_global =
+        instruction.space == ptx::Space::global || instruction.space == ptx::Space::generic;
+    if (instruction.opcode == ptx::Opcode::atom && may_be_global)
+      std::ranges::copy(registers_written(instruction), std::back_inserter(fetched));
+    if (instruction.opcode == ptx::Opcode::ld && may_be_global && ptx::polls(instruction))
+      return true;
+    if (ptx::is_printf(module, instruction)) return true;
   }
   return std::ranges::any_of(fetched, [&](ptx::RegisterId reg) { return is_read[reg]; });
 }

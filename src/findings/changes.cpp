@@ -46,14 +46,12 @@ void add(Values& sum, const profile::Metrics& metrics) {
 std::string file_of(const KernelCode& code) {
   const ptx::Module& module = *code.module;
   const ptx::Function& function = module.functions[code.function];
-  for (const ptx::BasicBlock& block : function.blocks) {
-    for (const ptx::Instruction& instruction : block.instructions) {
-      std::uint32_t origin = instruction.origin;
-      if (origin == ptx::kNone) continue;
-      while (module.origins[origin].inlined_at != ptx::kNone)
-        origin = module.origins[origin].inlined_at;
-      return module.files[module.origins[origin].file];
-    }
+  for (const ptx::Instruction& instruction : instructions_of(function)) {
+    std::uint32_t origin = instruction.origin;
+    if (origin == ptx::kNone) continue;
+    while (module.origins[origin].inlined_at != ptx::kNone)
+      origin = module.origins[origin].inlined_at;
+    return module.files[module.origins[origin].file];
   }
   return module.units[function.unit];
 }

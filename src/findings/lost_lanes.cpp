@@ -85,11 +85,7 @@ class Flow {
   std::vector<Node> exits(const ptx::Module& module) const {
     std::vector<Node> found;
     for (Node block = 0; block < counts.size(); ++block) {
-      const auto& code = function.blocks[block].instructions;
-      const bool falls_off =
-          block + 1 == counts.size() &&
-          (code.empty() || code.back().guard || !transfers_control(module, function, code.back()));
-      if (falls_off || (!code.empty() && is_return(code.back()))) found.push_back(block);
+      if (leaves_function(module, function, block)) found.push_back(block);
     }
     return found;
   }

@@ -46,14 +46,12 @@ struct Size {
     instructions += count_instructions(function);
     for (const ptx::Variable& variable : function.variables)
       variables += variable.space != ptx::Space::param ? 1 : 0;
-    for (const ptx::BasicBlock& block : function.blocks) {
-      for (const ptx::Instruction& instruction : block.instructions) {
-        if (instruction.opcode == ptx::Opcode::bra && instruction.guard) ++branches;
-        if (is_exact_division(instruction)) ++divisions;
-        if (is_guarded_access(instruction)) ++guarded_accesses;
-        if (instruction.opcode == ptx::Opcode::brx)
-          branch_targets += function.branch_targets.at(instruction.operands.at(1).id).blocks.size();
-      }
+    for (const ptx::Instruction& instruction : instructions_of(function)) {
+      if (instruction.opcode == ptx::Opcode::bra && instruction.guard) ++branches;
+      if (is_exact_division(instruction)) ++divisions;
+      if (is_guarded_access(instruction)) ++guarded_accesses;
+      if (instruction.opcode == ptx::Opcode::brx)
+        branch_targets += function.branch_targets.at(instruction.operands.at(1).id).blocks.size();
     }
   }
 };

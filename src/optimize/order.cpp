@@ -77,16 +77,14 @@ bool is_order_dependent_atomic(const Instruction& instruction, const std::vector
 std::string find_order_dependence(const ptx::Module& module) {
   for (const ptx::Function& function : module.functions) {
     const std::vector<bool> is_read = transform::find_read_registers(function);
-    for (const ptx::BasicBlock& block : function.blocks) {
-      for (const Instruction& instruction : block.instructions) {
-        const std::string what = instruction.opcode == Opcode::call
-                                     ? describe_call(module, function, instruction)
-                                 : shows_order(instruction, is_read) ? mnemonic(instruction)
-                                                                     : "";
-        if (what.empty()) continue;
-        return fmt::format("{} at {} can show the order in which threads run", what,
-                           to_string(source_locations(module, function, instruction).back()));
-      }
+    for (const Instruction& instruction : instructions_of(function)) {
+      const std::string what = instruction.opcode == Opcode::call
+                                   ? describe_call(module, function, instruction)
+                               : shows_order(instruction, is_read) ? mnemonic(instruction)
+                                                                   : "";
+      if (what.empty()) continue;
+      return fmt::format("{} at {} can show the order in which threads run", what,
+                         to_string(source_locations(module, function, instruction).back()));
     }
   }
   return "";

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "profile/replace_marks.hpp"

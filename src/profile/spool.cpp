@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdio>
-#include <tuple>
 
 #include "support/console.hpp"
 #include "support/descriptor.hpp"

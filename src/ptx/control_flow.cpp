@@ -1,6 +1,7 @@
 #include "ptx/control_flow.hpp"
 
 #include "ptx/opcodes.hpp"
+#include "ptx/predicates.hpp"
 
 namespace lanewise::ptx {
 namespace {
@@ -23,6 +24,13 @@ bool transfers_control(const Module& module, const Function& function,
                        const Instruction& instruction) {
   if (instruction.opcode == Opcode::call) return call_never_returns(module, function, instruction);
   return effects_of(instruction).control;
+}
+
+bool leaves_function(const Module& module, const Function& function, BlockId block) {
+  const bool is_last = block + 1 == function.blocks.size();
+  if (function.blocks[block].instructions.empty()) return is_last;
+  const Instruction& last = function.blocks[block].instructions.back();
+  return is_return(last) || (is_last && (last.guard || !transfers_control(module, function, last)));
 }
 
 std::vector<std::vector<BlockId>> successors(const Module& module, const Function& function) {

@@ -40,10 +40,8 @@ class Reach {
       for (const FunctionId id : prototype.targets)
         note({.kind = Operand::Kind::function, .id = id});
     }
-    for (const BasicBlock& block : function.blocks) {
-      for (const Instruction& instruction : block.instructions) {
-        for (const Operand& operand : instruction.operands) note(operand);
-      }
+    for (const Instruction& instruction : instructions_of(function)) {
+      for (const Operand& operand : instruction.operands) note(operand);
     }
   }
 

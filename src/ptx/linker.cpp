@@ -126,10 +126,8 @@ class Linker {
     for (Prototype& prototype : function.prototypes) {
       for (FunctionId& target : prototype.targets) target = function_ids[target];
     }
-    for (BasicBlock& block : function.blocks) {
-      for (Instruction& instruction : block.instructions) {
-        if (instruction.origin != kNone) instruction.origin += first_origin;
-      }
+    for (Instruction& instruction : instructions_of(function)) {
+      if (instruction.origin != kNone) instruction.origin += first_origin;
     }
   }
 

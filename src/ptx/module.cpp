@@ -25,10 +25,8 @@ void for_each_operand(Module& module, const std::function<void(Operand&)>& visit
   visit_initial_values(module.variables);
   for (Function& function : module.functions) {
     visit_initial_values(function.variables);
-    for (BasicBlock& block : function.blocks) {
-      for (Instruction& instruction : block.instructions) {
-        for (Operand& operand : instruction.operands) visit_with_elements(operand, visit);
-      }
+    for (Instruction& instruction : instructions_of(function)) {
+      for (Operand& operand : instruction.operands) visit_with_elements(operand, visit);
     }
   }
 }

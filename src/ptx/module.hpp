@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -143,6 +144,12 @@ struct Module {
   std::vector<Origin> origins;
   std::vector<std::string> inlined_functions;  // mangled names; empty where the text gives none
 };
+
+// All of a function's instructions, in the order of the text.
+template <class MaybeConstFunction>
+auto instructions_of(MaybeConstFunction& function) {
+  return std::views::join(std::views::transform(function.blocks, &BasicBlock::instructions));
+}
 
 std::optional<FunctionId> find_function(const Module& module, std::string_view name);
 

@@ -87,11 +87,9 @@ std::size_t scalar_video_operands(const Instruction& instruction) {
 }
 
 void verify(const Module& module, const Function& function) {
-  for (const BasicBlock& block : function.blocks) {
-    for (const Instruction& instruction : block.instructions) {
-      if (const Verdict flaw = check({module, function, instruction})) {
-        throw InputError(ptx_location(module, function, instruction), flaw->cause, flaw->fix);
-      }
+  for (const Instruction& instruction : instructions_of(function)) {
+    if (const Verdict flaw = check({module, function, instruction})) {
+      throw InputError(ptx_location(module, function, instruction), flaw->cause, flaw->fix);
     }
   }
 }

@@ -43,9 +43,7 @@ void refuse_if_it_rounds_differently(const Code& code, std::uint32_t architectur
   numbered.functions.pop_back();
   std::uint32_t line = 0;
   for (ptx::Function& function : numbered.functions) {
-    for (ptx::BasicBlock& block : function.blocks) {
-      for (ptx::Instruction& instruction : block.instructions) instruction.line = ++line;
-    }
+    for (ptx::Instruction& instruction : instructions_of(function)) instruction.line = ++line;
   }
   const ptx::FunctionId copy =
       add_regrouped_kernel(numbered, code.original, name, code.shape, code.legality.freedom);

@@ -42,9 +42,7 @@ std::string text_for(ptx::Module part, std::uint32_t architecture) {
   part.origins.clear();
   part.inlined_functions.clear();
   for (ptx::Function& function : part.functions) {
-    for (ptx::BasicBlock& block : function.blocks) {
-      for (ptx::Instruction& instruction : block.instructions) instruction.origin = ptx::kNone;
-    }
+    for (ptx::Instruction& instruction : instructions_of(function)) instruction.origin = ptx::kNone;
   }
   return ptx::print(part);
 }
@@ -62,11 +60,9 @@ Places places_by_line(const ptx::Module& module, const std::string& text) {
         own.push_back({*id, block, i});
     }
     std::size_t next = 0;
-    for (const ptx::BasicBlock& block : printed.blocks) {
-      for (const ptx::Instruction& instruction : block.instructions) {
-        if (next == own.size()) throw InternalError("printing a kernel added instructions");
-        places.at(instruction.line) = own[next++];
-      }
+    for (const ptx::Instruction& instruction : instructions_of(printed)) {
+      if (next == own.size()) throw InternalError("printing a kernel added instructions");
+      places.at(instruction.line) = own[next++];
     }
   }
   return places;

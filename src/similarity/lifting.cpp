@@ -77,7 +77,7 @@ class PtxLifter {
       if (!source.instructions.empty()) {
         order_by_truth(block, source.instructions.back().guard.negated);
       }
-      if (leaves(function, id)) block.successors.push_back(kStop);
+      if (leaves_function(module_, function, id)) block.successors.push_back(kStop);
       code_.blocks.push_back(std::move(block));
     }
     add_counts(function, first);
@@ -96,15 +96,6 @@ class PtxLifter {
     if (callee != ptx::kNone && module_.functions[callee].is_defined()) {
       block.callees.push_back(first_block(module_.functions[callee]));
     }
-  }
-
-  bool leaves(const ptx::Function& function, ptx::BlockId id) const {
-    const bool is_last = id + 1 == function.blocks.size();
-    const std::vector<ptx::Instruction>& instructions = function.blocks[id].instructions;
-    if (instructions.empty()) return is_last;
-    const ptx::Instruction& last = instructions.back();
-    if (ptx::is_return(last)) return true;
-    return is_last && (last.guard || !ptx::transfers_control(module_, function, last));
   }
 
   void add_counts(const ptx::Function& function, Node first) {

@@ -8,7 +8,6 @@
 
 #include "support/file.hpp"
 #include "support/text.hpp"
-#include "sweep/launch_key.hpp"
 #include "sweep/sampler.hpp"
 #include "toolchain/digest.hpp"
 #include "toolchain/tools.hpp"

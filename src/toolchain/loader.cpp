@@ -149,10 +149,4 @@ std::vector<ptx::Module> parse_and_link(const std::vector<PtxText>& texts) {
   return modules;
 }
 
-std::vector<ptx::Module> load_modules(const std::filesystem::path& file,
-                                      const CompileOptions& options,
-                                      std::vector<std::string>* warnings) {
-  return parse_and_link(load_ptx(file, options, warnings));
-}
-
 }  // namespace lanewise::toolchain

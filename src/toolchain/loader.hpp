@@ -42,9 +42,4 @@ std::vector<PtxText> registered_ptx(const void* wrapper, std::uint32_t architect
 // verified.
 std::vector<ptx::Module> parse_and_link(const std::vector<PtxText>& texts);
 
-// load_ptx, then parse_and_link.
-std::vector<ptx::Module> load_modules(const std::filesystem::path& file,
-                                      const CompileOptions& options = {},
-                                      std::vector<std::string>* warnings = nullptr);
-
 }  // namespace lanewise::toolchain

@@ -8,10 +8,8 @@ namespace lanewise::transform {
 
 std::vector<bool> find_read_registers(const ptx::Function& function) {
   std::vector<bool> is_read(function.registers.size());
-  for (const ptx::BasicBlock& block : function.blocks) {
-    for (const ptx::Instruction& instruction : block.instructions) {
-      for (const ptx::RegisterId reg : ptx::registers_read(instruction)) is_read[reg] = true;
-    }
+  for (const ptx::Instruction& instruction : instructions_of(function)) {
+    for (const ptx::RegisterId reg : ptx::registers_read(instruction)) is_read[reg] = true;
   }
   for (const ptx::Operand& result : function.results) {
     for (const ptx::Operand& element : ptx::elements_of(result)) {

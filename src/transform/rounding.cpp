@@ -60,27 +60,23 @@ namespace {
 void expose_approximated_constants(ptx::Function& function) {
   std::vector<unsigned> writes(function.registers.size());
   std::unordered_map<ptx::RegisterId, std::uint64_t> constants;
-  for (const ptx::BasicBlock& block : function.blocks) {
-    for (const Instruction& instruction : block.instructions) {
-      for (const ptx::RegisterId reg : ptx::registers_written(instruction)) ++writes[reg];
-      const std::vector<ptx::Operand>& operands = instruction.operands;
-      if (instruction.opcode == Opcode::mov && !instruction.guard &&
-          operands[0].kind == ptx::Operand::Kind::reg && operands[1].is_literal())
-        constants[operands[0].id] = ptx::literal_bits(operands[1], instruction.type());
-    }
+  for (const Instruction& instruction : instructions_of(function)) {
+    for (const ptx::RegisterId reg : ptx::registers_written(instruction)) ++writes[reg];
+    const std::vector<ptx::Operand>& operands = instruction.operands;
+    if (instruction.opcode == Opcode::mov && !instruction.guard &&
+        operands[0].kind == ptx::Operand::Kind::reg && operands[1].is_literal())
+      constants[operands[0].id] = ptx::literal_bits(operands[1], instruction.type());
   }
-  for (ptx::BasicBlock& block : function.blocks) {
-    for (Instruction& instruction : block.instructions) {
-      const bool is_single = instruction.type() == ptx::Type::f32;
-      if (!is_approximate(instruction) || !(is_single || instruction.type() == ptx::Type::f64))
-        continue;
-      ptx::Operand& operand = instruction.operands.back();
-      if (operand.kind != ptx::Operand::Kind::reg || writes[operand.id] != 1 ||
-          !constants.contains(operand.id))
-        continue;
-      operand = {.kind = is_single ? ptx::Operand::Kind::f32 : ptx::Operand::Kind::f64,
-                 .value = static_cast<std::int64_t>(constants.at(operand.id))};
-    }
+  for (Instruction& instruction : instructions_of(function)) {
+    const bool is_single = instruction.type() == ptx::Type::f32;
+    if (!is_approximate(instruction) || !(is_single || instruction.type() == ptx::Type::f64))
+      continue;
+    ptx::Operand& operand = instruction.operands.back();
+    if (operand.kind != ptx::Operand::Kind::reg || writes[operand.id] != 1 ||
+        !constants.contains(operand.id))
+      continue;
+    operand = {.kind = is_single ? ptx::Operand::Kind::f32 : ptx::Operand::Kind::f64,
+               .value = static_cast<std::int64_t>(constants.at(operand.id))};
   }
 }
 

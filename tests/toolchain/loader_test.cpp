@@ -12,8 +12,14 @@
 
 // Enough of the CUDA runtime for librdc.so to register itself.
 namespace {
-const void* registered_wrapper = nullptr;
+
+std::vector<ptx::Module> load_modules(const std::filesystem::path& file,
+                                      const CompileOptions& options = {},
+                                      std::vector<std::string>* warnings = nullptr) {
+  return parse_and_link(load_ptx(file, options, warnings));
 }
+const void* registered_wrapper = nullptr;
+}  // namespace
 #pragma GCC visibility push(default)
 extern "C" const void* __cudaRegisterFatBinary(const void* wrapper) {
   return registered_wrapper = wrapper;

@@ -49,11 +49,9 @@ Function function_of(const engine::Kernel& kernel) {
     left.pop_back();
     function.calls_printf |= reached.name == "vprintf";
     function.uses_heap |= reached.name == "malloc" || reached.name == "free";
-    for (const ptx::BasicBlock& block : reached.blocks) {
-      for (const ptx::Instruction& instruction : block.instructions) {
-        const ptx::FunctionId callee = ptx::direct_callee(instruction);
-        if (callee != ptx::kNone && seen.insert(callee).second) left.push_back(callee);
-      }
+    for (const ptx::Instruction& instruction : instructions_of(reached)) {
+      const ptx::FunctionId callee = ptx::direct_callee(instruction);
+      if (callee != ptx::kNone && seen.insert(callee).second) left.push_back(callee);
     }
   }
   return function;

@@ -42,12 +42,10 @@ bool add_callees(KernelLayout& layout, const ptx::Module& module, std::size_t fi
       layout.refusals[layout.functions[i]] = error.what();
       continue;
     }
-    for (const ptx::BasicBlock& block : function.blocks) {
-      for (const ptx::Instruction& instruction : block.instructions) {
-        const ptx::FunctionId callee = ptx::direct_callee(instruction);
-        if (callee != ptx::kNone) add_function(layout, module, callee);
-        has_indirect_call |= instruction.opcode == ptx::Opcode::call && callee == ptx::kNone;
-      }
+    for (const ptx::Instruction& instruction : instructions_of(function)) {
+      const ptx::FunctionId callee = ptx::direct_callee(instruction);
+      if (callee != ptx::kNone) add_function(layout, module, callee);
+      has_indirect_call |= instruction.opcode == ptx::Opcode::call && callee == ptx::kNone;
     }
   }
   return has_indirect_call;

@@ -19,9 +19,7 @@ bool may_be_widened_atomic(const ptx::Module& module, const ptx::Place& place) {
     return other.opcode == Opcode::atom && other.has(Modifier::cas) &&
            other.operands[1] == access.operands[1];
   };
-  return std::ranges::any_of(function.blocks, [&](const ptx::BasicBlock& block) {
-    return std::ranges::any_of(block.instructions, swaps_same_word);
-  });
+  return std::ranges::any_of(instructions_of(function), swaps_same_word);
 }
 
 }  // namespace lanewise::engine

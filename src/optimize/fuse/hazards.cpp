@@ -71,10 +71,8 @@ class HazardFinder {
     }
     if (!visited_.insert(target).second) return "";
     const std::vector<bool> is_read = transform::find_read_registers(callee);
-    for (const ptx::BasicBlock& block : callee.blocks) {
-      for (const Instruction& instruction : block.instructions) {
-        if (Refusal hazard = of_effects(instruction, is_read); !hazard.empty()) return hazard;
-      }
+    for (const Instruction& instruction : instructions_of(callee)) {
+      if (Refusal hazard = of_effects(instruction, is_read); !hazard.empty()) return hazard;
     }
     return "";
   }

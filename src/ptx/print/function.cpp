@@ -74,12 +74,10 @@ void print_registers(const Function& function, const WholeVectors& vectors, std:
   for (const Operand& formal : function.results) mark_uses(formal, seen, order);
   for (const Operand& formal : function.parameters) mark_uses(formal, seen, order);
   order.clear();
-  for (const BasicBlock& block : function.blocks) {
-    for (const Instruction& instruction : block.instructions) {
-      if (instruction.guard)
-        mark_uses({.kind = Kind::reg, .id = instruction.guard.predicate}, seen, order);
-      for (const Operand& operand : instruction.operands) mark_uses(operand, seen, order);
-    }
+  for (const Instruction& instruction : instructions_of(function)) {
+    if (instruction.guard)
+      mark_uses({.kind = Kind::reg, .id = instruction.guard.predicate}, seen, order);
+    for (const Operand& operand : instruction.operands) mark_uses(operand, seen, order);
   }
   std::map<std::pair<Type, std::size_t>, std::vector<RegisterId>> by_type;
   for (const RegisterId id : order) {
@@ -131,11 +129,9 @@ std::vector<bool> branched_to(const Function& function) {
   for (const BranchTargets& targets : function.branch_targets) {
     for (const BlockId block : targets.blocks) is_target[block] = true;
   }
-  for (const BasicBlock& block : function.blocks) {
-    for (const Instruction& instruction : block.instructions) {
-      for (const Operand& operand : instruction.operands) {
-        if (operand.kind == Kind::label) is_target[operand.id] = true;
-      }
+  for (const Instruction& instruction : instructions_of(function)) {
+    for (const Operand& operand : instruction.operands) {
+      if (operand.kind == Kind::label) is_target[operand.id] = true;
     }
   }
   return is_target;
@@ -155,10 +151,8 @@ void print_function_definition(const Module& module, const Function& function, L
   WholeVectors vectors;
   vectors.add_those_in(function.results);
   vectors.add_those_in(function.parameters);
-  for (const BasicBlock& block : function.blocks) {
-    for (const Instruction& instruction : block.instructions)
-      vectors.add_those_passed_by(instruction);
-  }
+  for (const Instruction& instruction : instructions_of(function))
+    vectors.add_those_passed_by(instruction);
   print_registers(function, vectors, text);
   print_variables(module, function, text);
   for (const Prototype& prototype : function.prototypes) {

@@ -1,8 +1,6 @@
 // Reads the declarations of variables, registers and parameters.
 #pragma once
 
-#include <string>
-
 #include "ptx/syntax/context.hpp"
 
 namespace lanewise::ptx {

@@ -22,29 +22,25 @@ bool is_numbered(const ptx::Variable& variable) {
 
 void take_in_strings(const ptx::Module& module, ptx::Function& kernel) {
   std::vector<std::uint32_t> copies(module.variables.size(), ptx::kNone);
-  for (ptx::BasicBlock& block : kernel.blocks) {
-    for (ptx::Instruction& code : block.instructions) {
-      for (ptx::Operand& operand : code.operands) {
-        if (operand.kind != Kind::module_variable || !is_numbered(module.variables[operand.id])) {
-          continue;
-        }
-        if (copies[operand.id] == ptx::kNone) {
-          copies[operand.id] = kernel.variables.size();
-          kernel.variables.push_back(module.variables[operand.id]);
-          kernel.variables.back().name.insert(0, kernel.name);
-        }
-        operand.kind = Kind::variable;
-        operand.id = copies[operand.id];
+  for (ptx::Instruction& code : instructions_of(kernel)) {
+    for (ptx::Operand& operand : code.operands) {
+      if (operand.kind != Kind::module_variable || !is_numbered(module.variables[operand.id])) {
+        continue;
       }
+      if (copies[operand.id] == ptx::kNone) {
+        copies[operand.id] = kernel.variables.size();
+        kernel.variables.push_back(module.variables[operand.id]);
+        kernel.variables.back().name.insert(0, kernel.name);
+      }
+      operand.kind = Kind::variable;
+      operand.id = copies[operand.id];
     }
   }
 }
 
 std::string body_of(const ptx::Module& module, ptx::Function kernel) {
   take_in_strings(module, kernel);
-  for (ptx::BasicBlock& block : kernel.blocks) {
-    for (ptx::Instruction& code : block.instructions) code.origin = ptx::kNone;
-  }
+  for (ptx::Instruction& code : instructions_of(kernel)) code.origin = ptx::kNone;
   std::string text;
   ptx::LinePrinter lines(module, text);
   ptx::print_function_definition(module, kernel, lines, text);
