@@ -12,14 +12,8 @@
 
 // Enough of the CUDA runtime for librdc.so to register itself.
 namespace {
-
-std::vector<ptx::Module> load_modules(const std::filesystem::path& file,
-                                      const CompileOptions& options = {},
-                                      std::vector<std::string>* warnings = nullptr) {
-  return parse_and_link(load_ptx(file, options, warnings));
-}
 const void* registered_wrapper = nullptr;
-}  // namespace
+}
 #pragma GCC visibility push(default)
 extern "C" const void* __cudaRegisterFatBinary(const void* wrapper) {
   return registered_wrapper = wrapper;
@@ -42,6 +36,12 @@ using testing::UnorderedElementsAre;
 using Loader = ToolchainTest;
 using Executable = ToolchainTest;
 using Compiler = ToolchainTest;
+
+std::vector<ptx::Module> load_modules(const std::filesystem::path& file,
+                                      const CompileOptions& options = {},
+                                      std::vector<std::string>* warnings = nullptr) {
+  return parse_and_link(load_ptx(file, options, warnings));
+}
 
 std::vector<std::string> defined_functions(const std::vector<ptx::Module>& modules) {
   std::vector<std::string> names;
