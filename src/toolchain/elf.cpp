@@ -13,8 +13,12 @@ constexpr unsigned kCudaEntry = 0x10;
 // From this ABI version on, a cubin's architecture is the second byte of its flags, not the first.
 constexpr unsigned kShiftedFlagsAbi = 8;
 
-// Of a file that ElfFile has accepted.
-const Elf64_Ehdr& header_of(Elf* elf) { return *ELFUTILS(elf64_getehdr)(elf); }
+// Of a file that ElfFile has accepted. It is a copy, since an archive's members are not aligned.
+GElf_Ehdr header_of(Elf* elf) {
+  GElf_Ehdr header{};
+  ELFUTILS(gelf_getehdr)(elf, &header);
+  return header;
+}
 
 // A table of symbols, relocations or dynamic entries.
 Elf_Data* table_at(Elf* elf, std::size_t section, const Bytes& file) {
@@ -62,7 +66,7 @@ bool ElfFile::is_cubin() const { return header_of(elf_.get()).e_machine == EM_CU
 bool ElfFile::is_object() const { return header_of(elf_.get()).e_type == ET_REL; }
 
 std::uint32_t ElfFile::cubin_architecture() const {
-  const Elf64_Ehdr& header = header_of(elf_.get());
+  const GElf_Ehdr header = header_of(elf_.get());
   // Code that ptxas compiles without the ABI, as some old PTX needs, has only the system's number.
   constexpr unsigned kShiftedFlagsSystem = 0x41;
   const bool is_shifted = header.e_ident[EI_ABIVERSION] >= kShiftedFlagsAbi ||
