@@ -84,7 +84,7 @@ struct Subcommand {
   template <class Options>
   Options& runs(auto run) {
     const auto values = std::make_shared<Options>();
-    action = [values, run] { return run(*values); };
+    action = [values, run = std::move(run)] { return run(*values); };
     return *values;
   }
 
